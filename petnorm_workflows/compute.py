@@ -1,0 +1,124 @@
+"""Compiled kernels and the threads that run them.
+
+Work is cut into the same chunks whatever the number of threads, and BLAS stays on one thread, so
+results do not depend on that number. numba's own ``parallel`` is avoided: it does not survive a
+fork, and its sums change with the thread count.
+"""
+
+import hashlib
+import platform
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache, lru_cache, wraps
+from itertools import pairwise
+from pathlib import Path
+from threading import Lock
+from typing import Any, TypeVar
+
+import llvmlite.binding
+import numba
+import platformdirs
+from threadpoolctl import threadpool_limits
+
+Result = TypeVar("Result")
+
+CHUNKS = 4
+# NaN marks missing data, so the fast-math flags that assume finite values are left out.
+_FAST_MATH = {"contract", "reassoc", "arcp", "nsz", "afn"}
+_pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool", default=None)
+_compiling = Lock()
+
+inline = numba.njit(inline="always", fastmath=_FAST_MATH, error_model="numpy")
+
+
+def reads(dimensions: int, dtype: str = "float32") -> Any:
+    """The type of a C-ordered array that a kernel only reads."""
+    return numba.types.Array(getattr(numba, dtype), dimensions, "C", readonly=True)
+
+
+def writes(dimensions: int, dtype: str = "float32") -> Any:
+    """The type of a C-ordered array that a kernel fills."""
+    return numba.types.Array(getattr(numba, dtype), dimensions, "C")
+
+
+INTEGER, REAL, FLAG = numba.int64, numba.float32, numba.boolean
+
+
+def kernel(*argument_types: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Compile ``function(start, stop, *arguments)`` on first use, and keep it on disk.
+
+    numba's cache takes no lock. With one signature a kernel, racing processes write the same entry.
+    """
+
+    def decorate(function: Callable[..., None]) -> Callable[..., None]:
+        compiled = cache(lambda: _compile(function, (INTEGER, INTEGER, *argument_types)))
+
+        @wraps(function)
+        def call(*arguments: Any) -> None:
+            with _compiling:
+                ready = compiled()
+            ready(*arguments)
+
+        return call
+
+    return decorate
+
+
+def _compile(function: Callable[..., None], signature: tuple[Any, ...]) -> Any:
+    users_folder = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = str(kernel_cache_folder())
+    try:
+        options = {"nogil": True, "cache": True, "fastmath": _FAST_MATH, "error_model": "numpy"}
+        return numba.njit(signature, **options)(function)
+    finally:
+        numba.config.CACHE_DIR = users_folder
+
+
+@cache
+def kernel_cache_folder() -> Path:
+    """Keyed by all kernel sources and the CPU, since numba notices only a kernel's own file."""
+    cpu = platform.machine() + llvmlite.binding.get_host_cpu_name()
+    digest = hashlib.sha256((numba.__version__ + cpu).encode())
+    for path in sorted(Path(__file__).parent.rglob("*.py")):
+        source = path.read_bytes()
+        if b"@kernel" in source or b"@inline" in source:
+            digest.update(source)
+    root = numba.config.CACHE_DIR or platformdirs.user_cache_dir("petnorm")
+    return Path(root) / f"kernels-{digest.hexdigest()[:16]}"
+
+
+@contextmanager
+def threads(count: int) -> Iterator[None]:
+    """Within the block, spread this thread's chunks over ``count`` threads."""
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(count) as pool:
+        token = _pool.set(pool if count > 1 else None)
+        try:
+            yield
+        finally:
+            _pool.reset(token)
+
+
+def in_parallel(function: Callable[..., Result], *iterables: Any) -> list[Result]:
+    """``map`` over the current threads. Calls nested within it run serially."""
+    pool = _pool.get()
+    return list((pool.map if pool else map)(function, *iterables))
+
+
+def in_chunks(function: Callable[..., Result], length: int, *arguments: Any) -> list[Result]:
+    """Call ``function(start, stop, *arguments)`` for fixed chunks of ``range(length)``."""
+    edges = sorted({length * chunk // CHUNKS for chunk in range(CHUNKS + 1)})
+    return in_parallel(lambda bounds: function(*bounds, *arguments), pairwise(edges))
+
+
+def shared(function: Callable[..., Result]) -> Callable[..., Result]:
+    """Keep the last few results, and let threads that want the same one wait for it."""
+    cached, lock = lru_cache(maxsize=8)(function), Lock()
+
+    @wraps(function)
+    def call(*arguments: Any) -> Result:
+        with lock:
+            return cached(*arguments)
+
+    return call

@@ -1,0 +1,1 @@
+"""Scans, sidecars, atlases, transform files and output names."""

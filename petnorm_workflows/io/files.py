@@ -1,0 +1,78 @@
+"""JSON and tables, and writing so that no partial file ever has a final name."""
+
+import csv
+import io
+import json
+import math
+import secrets
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from petnorm_workflows.errors import PetnormError
+
+Row = dict[str, Any]
+MISSING = "n/a"
+# A spreadsheet would run a cell that starts with one of these as a formula.
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a hidden name beside ``path``, which becomes ``path`` once the block has ended well."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{secrets.token_hex(6)}.partial")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_bytes(content: bytes, path: Path) -> None:
+    with atomic(path) as partial:
+        partial.write_bytes(content)
+
+
+def write_text(text: str, path: Path) -> None:
+    write_bytes(text.encode(errors="backslashreplace"), path)
+
+
+def write_json(content: Mapping[str, Any], path: Path) -> None:
+    write_text(json.dumps(content, indent=2, default=str, allow_nan=False) + "\n", path)
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise PetnormError(f"{path.name} is not valid JSON ({error})") from error
+    if not isinstance(content, dict):
+        raise PetnormError(f"{path.name} does not hold a JSON object")
+    return content
+
+
+def write_table(rows: Sequence[Row], path: Path) -> None:
+    """A TSV file with every column that any row has. None and NaN become n/a."""
+    text = io.StringIO()
+    columns = list(dict.fromkeys(column for row in rows for column in row))
+    writer = csv.writer(text, delimiter="\t", lineterminator="\n")
+    writer.writerow(map(_cell, columns))
+    writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
+    write_text(text.getvalue(), path)
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.6g}" if math.isfinite(value) else MISSING
+    if isinstance(value, str):
+        text = " ".join(value.split())
+        return f"'{text}" if text.startswith(_FORMULA_STARTS) else text or MISSING
+    return MISSING if value is None else str(value).lower()
+
+
+def read_table(path: Path) -> list[dict[str, str]]:
+    """A TSV file that petnorm wrote or ships."""
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file, delimiter="\t"))

@@ -1,0 +1,147 @@
+"""The one way in for images, and the one way out."""
+
+import io
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+from isal import igzip
+
+from petnorm_workflows.errors import PetnormError
+from petnorm_workflows.io.files import write_bytes
+from petnorm_workflows.spatial.grid import Grid, Volume
+
+# A total-body scanner's frame has up to about 3e8 voxels, and its dynamic scan 100 to 200 frames.
+MOST_VOXELS_PER_FRAME = 2 * 10**9
+MOST_VOXELS = 2 * 10**11
+_BEST_GZIP_RATIO = 1032
+_MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # by NIfTI's codes for metres and microns
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except PetnormError:
+        raise
+    except MemoryError as error:
+        raise PetnormError("there is not enough memory to read it") from error
+    except Exception as error:  # each of nibabel's formats fails in ways of its own
+        cause = " ".join(str(error).split()) or type(error).__name__
+        raise PetnormError(f"it is damaged or not an image ({cause})") from error
+
+
+class ImageFile:
+    """A 3D or 4D image whose header has been checked. Frames are read one at a time."""
+
+    def __init__(self, source: Any) -> None:
+        """``source`` is a path or a nibabel image."""
+        with _reading():
+            self.image = source if hasattr(source, "dataobj") else _open(Path(source))
+            shape = tuple(int(length) for length in self.image.shape)
+            _check_shape(shape)
+            if self.image.get_data_dtype().kind not in "biuf":
+                raise PetnormError("its voxels are colours or complex numbers, not activities")
+            self.grid = Grid(shape[:3], _voxel_to_world_mm(self.image))
+            self.frame_count = math.prod(shape[3:])
+            _check_file_holds_data(self.image)
+
+    def frame(self, index: int) -> Volume:
+        with _reading():
+            later_axes = np.unravel_index(index, self.image.shape[3:] or (1,))
+            where = (..., *map(int, later_axes)) if len(self.image.shape) > 3 else ...
+            with np.errstate(over="ignore"):
+                return Volume(np.asarray(self.image.dataobj[where], np.float32), self.grid)
+
+    def frames(self) -> Iterator[Volume]:
+        return map(self.frame, range(self.frame_count))
+
+
+def _open(path: Path) -> Any:
+    if not path.exists():
+        broken_link = path.is_symlink()
+        raise PetnormError("it links to a missing file" if broken_link else "no such file")
+    if path.is_dir():
+        raise PetnormError("it is a folder")
+    if not path.stat().st_size:
+        raise PetnormError("the file is empty")
+    name = path.name.lower()
+    # Without this, each frame of a compressed file is unpacked from the file's start.
+    return nib.load(path, **({"keep_file_open": True} if name.endswith(".nii.gz") else {}))
+
+
+def _check_shape(shape: tuple[int, ...]) -> None:
+    size = " x ".join(map(str, shape))
+    if len(shape) < 3 or min(shape[:3]) < 2 or min(shape) < 1:
+        raise PetnormError(f"it is not a 3D image (its size is {size})")
+    if sum(length > 1 for length in shape[3:]) > 1:
+        raise PetnormError(f"it has more than four dimensions ({size})")
+    if math.prod(shape[:3]) > MOST_VOXELS_PER_FRAME or math.prod(shape) > MOST_VOXELS:
+        raise PetnormError(
+            f"its header claims {size} voxels; the limit is {MOST_VOXELS_PER_FRAME:.0e} a frame "
+            f"and {MOST_VOXELS:.0e} in all"
+        )
+
+
+def _check_file_holds_data(image: Any) -> None:
+    """Catch a header that promises more than its file can hold, before memory is set aside."""
+    proxy = image.dataobj
+    if isinstance(proxy, nib.arrayproxy.ArrayProxy) and isinstance(proxy.file_like, str):
+        path = Path(proxy.file_like)
+        ratio = {".gz": _BEST_GZIP_RATIO, ".mgz": _BEST_GZIP_RATIO, ".nii": 1, ".img": 1}
+        room = path.stat().st_size * ratio.get(path.suffix.lower(), math.inf)
+        if math.prod(map(int, proxy.shape)) * proxy.dtype.itemsize + proxy.offset > room:
+            raise PetnormError("the file is truncated: it is shorter than its header says")
+
+
+def _voxel_to_world_mm(image: Any) -> np.ndarray:
+    affine = np.array(image.header.get_best_affine() if image.affine is None else image.affine)
+    if isinstance(image.header, nib.Nifti1Header):
+        affine[:3] *= _MM_PER_UNIT.get(int(image.header["xyzt_units"]) % 8, 1.0)
+    if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < 3:
+        raise PetnormError("its header gives no usable voxel size")
+    return affine.astype(float)
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Put the file's name in front of errors about it."""
+    try:
+        yield
+    except PetnormError as error:
+        raise PetnormError(f"{path}: {error}") from error
+
+
+def read_volume(path: Path) -> Volume:
+    """A 3D image."""
+    with naming(path):
+        file = ImageFile(path)
+        if file.frame_count > 1:
+            raise PetnormError(f"a 3D image is needed, and it has {file.frame_count} frames")
+        return file.frame(0)
+
+
+def to_nifti(volume: Volume) -> nib.Nifti1Image:
+    """Channels, if there are any, become the fourth dimension."""
+    data = np.moveaxis(volume.data, 0, 3) if volume.data.ndim == 4 else volume.data
+    return new_nifti(data, volume.grid)
+
+
+def new_nifti(data: np.ndarray, grid: Grid) -> nib.Nifti1Image:
+    image = nib.Nifti1Image(data, grid.voxel_to_world)
+    image.set_qform(grid.voxel_to_world, "aligned")
+    image.set_sform(grid.voxel_to_world, "aligned")
+    image.header.set_xyzt_units("mm")
+    return image
+
+
+def write_nifti(image: nib.Nifti1Image, path: Path, effort: int = 1) -> None:
+    """ISA-L compresses ten times as fast as zlib. With no date in it, equal images hash alike."""
+    stream = io.BytesIO()
+    image.to_stream(stream)
+    content = stream.getvalue()
+    write_bytes(igzip.compress(content, effort, mtime=0) if path.suffix == ".gz" else content, path)

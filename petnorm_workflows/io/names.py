@@ -1,0 +1,40 @@
+"""Output names. A file is ``<stem>_<ending>``."""
+
+import re
+
+STANDARD_SPACE = "IXI549Space"
+_EXTENSION = re.compile(r"\.(nii|hdr|img|mgz|mgh|mnc|v)(\.(gz|bz2|zst))?$", re.IGNORECASE)
+# The entities that endings bring, which therefore leave the stem.
+_OUR_ENTITIES = ("space-", "res-", "desc-", "from-", "to-", "mode-")
+
+
+def without_extension(name: str) -> str:
+    return _EXTENSION.sub("", name)
+
+
+def stem_of(name: str) -> str:
+    """The input's name without its extension, ``_pet``, and entities that outputs repeat."""
+    parts = without_extension(name).removesuffix("_pet").split("_")
+    return "_".join(part for part in parts if not part.startswith(_OUR_ENTITIES)) or "scan"
+
+
+def entity(stem: str, key: str) -> str | None:
+    found = re.search(rf"(?:^|_){key}-([^_]+)", stem)
+    return found[1] if found else None
+
+
+def image_ending(desc: str, space: str = STANDARD_SPACE, suffix: str = "pet") -> str:
+    return f"space-{space}_desc-{desc}_{suffix}.nii.gz"
+
+
+def transform_ending(desc: str, source: str = "pet", target: str = STANDARD_SPACE) -> str:
+    """Named, as BIDS does, by the way that the *image* travels."""
+    return f"from-{source}_to-{target}_mode-image_desc-{desc}_xfm.nii.gz"
+
+
+def plain_ending(desc: str, suffix: str) -> str:
+    return f"desc-{desc}_{suffix}"
+
+
+def sidecar_name(name: str) -> str:
+    return f"{without_extension(name).removesuffix('.tsv').removesuffix('.txt')}.json"

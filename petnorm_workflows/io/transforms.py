@@ -1,0 +1,33 @@
+"""Transforms as ITK displacement fields, which are in LPS where petnorm is in RAS."""
+
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+
+from petnorm_workflows.errors import PetnormError
+from petnorm_workflows.io.images import new_nifti
+from petnorm_workflows.spatial.grid import Grid, Volume, apply_affine
+from petnorm_workflows.spatial.transform import Transform
+
+_RAS_TO_LPS = np.array([-1, -1, 1], np.float32)[:, None, None, None]
+_VECTOR_INTENT = 1007  # with any other, ITK reads the field as RAS or ignores it
+
+
+def to_itk_field(transform: Transform) -> nib.Nifti1Image:
+    """The whole transform, affine included, on its displacement's grid."""
+    grid = transform.displacement.grid
+    points = grid.points()
+    field = apply_affine(transform.affine, points + transform.displacement.data) - points
+    image = new_nifti(np.moveaxis(field * _RAS_TO_LPS, 0, 3)[:, :, :, None], grid)
+    image.header.set_intent(_VECTOR_INTENT)
+    return image
+
+
+def read_itk_field(path: Path) -> Transform:
+    image = nib.Nifti1Image.from_filename(path)
+    if image.shape[3:] != (1, 3) or image.header["intent_code"] != _VECTOR_INTENT:
+        raise PetnormError(f"{path} is not an ITK displacement field")
+    field = np.moveaxis(image.get_fdata(dtype=np.float32)[:, :, :, 0], 3, 0) * _RAS_TO_LPS
+    grid = Grid(image.shape[:3], image.header.get_best_affine())
+    return Transform(np.eye(4), Volume(np.ascontiguousarray(field), grid))

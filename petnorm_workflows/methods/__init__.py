@@ -1,0 +1,1 @@
+"""The registration methods: plain functions from volumes to transforms."""

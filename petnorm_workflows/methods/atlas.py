@@ -1,0 +1,114 @@
+"""The probabilistic whole-head atlas, as the methods see it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from petnorm_workflows.compute import shared
+from petnorm_workflows.errors import PetnormError
+from petnorm_workflows.io import packaged
+from petnorm_workflows.io.labels import read_label_maps
+from petnorm_workflows.spatial.filters import smooth
+from petnorm_workflows.spatial.grid import LATTICE, Volume
+from petnorm_workflows.spatial.sampling import sample
+
+# The six classes of unified segmentation, and the regions' tissues that each takes in.
+TISSUE_CLASSES = {
+    "grey matter": ("cortex", "grey"),
+    "white matter": ("white",),
+    "cerebrospinal fluid": ("ventricle", "csf"),
+    "bone": ("bone",),
+    "soft tissue": ("soft",),
+    "air": ("air",),
+}
+TISSUES = tuple(tissue for tissues in TISSUE_CLASSES.values() for tissue in tissues)
+GREY = TISSUE_CLASSES["grey matter"]
+BRAIN = (*GREY, "white")
+INTRACRANIAL = (*BRAIN, "ventricle", "csf")
+MOST_REGIONS = 400
+
+
+@dataclass(frozen=True, eq=False)
+class Atlas:
+    """Region probabilities (regions, X, Y, Z) on the lattice, which sum to one at each voxel."""
+
+    names: tuple[str, ...]
+    tissues: tuple[str, ...]
+    maps: np.ndarray
+
+    def members(self, tissues: Sequence[str]) -> np.ndarray:
+        return np.isin(self.tissues, tissues)
+
+    def probability(self, tissues: Sequence[str]) -> np.ndarray:
+        return self.merged([np.flatnonzero(self.members(tissues)).tolist()])[0]
+
+    def merged(self, groups: Sequence[Sequence[int]]) -> np.ndarray:
+        """One map for each group of region indices."""
+        merged = np.zeros((len(groups), *LATTICE.shape), np.float32)
+        for total, group in zip(merged, groups, strict=True):
+            for index in group:
+                total += self.maps[index]
+        return merged
+
+    @cached_property
+    def tissue_maps(self) -> np.ndarray:
+        return np.array([self.probability(tissues) for tissues in TISSUE_CLASSES.values()])
+
+    @cached_property
+    def most_likely(self) -> np.ndarray:
+        """The maximum-probability map, as region indices."""
+        return self.maps.argmax(0)
+
+    @cached_property
+    def relevance(self) -> np.ndarray:
+        """How far each voxel speaks about the brain's position, from 0 to 1.
+
+        It fades out about 2 cm from the cranial cavity, and is low in the face and neck, whose
+        shape and uptake vary far more than the skull's.
+        """
+        cavity = smooth(Volume(self.probability(INTRACRANIAL), LATTICE), 24.0).data
+        _, y, z = LATTICE.points()
+        in_face = np.clip((-25 + 0.2 * y - z) / 12 + 0.5, 0, 1) * np.clip(2 - 5 * cavity, 0, 1)
+        return np.clip((cavity - 0.005) / 0.03, 0, 1) * (1 - 0.9 * in_face)
+
+
+def to_lattice(probability: Volume) -> np.ndarray:
+    """A map on the lattice, smoothed first so that no finer voxel is skipped."""
+    return sample(smooth(probability, 2.0), LATTICE.points(), 0.0)
+
+
+def load_atlas(path: Path | None = None) -> Atlas:
+    """The packaged atlas, or a user's regions completed to a whole head."""
+    return _packaged_atlas() if path is None else _users_atlas(path, path.stat().st_mtime_ns)
+
+
+@shared
+def _packaged_atlas() -> Atlas:
+    rows = packaged.table("atlas.tsv")
+    maps = packaged.volume("atlas_3mm.nii.gz").data.astype(np.float32, order="C")
+    maps /= maps.sum(0)
+    return Atlas(tuple(row["name"] for row in rows), tuple(row["tissue"] for row in rows), maps)
+
+
+@shared
+def _users_atlas(path: Path, modified_ns: int) -> Atlas:
+    """Each region counts as the tissue that it overlaps most, and our tissues fill what is left."""
+    regions = {name: to_lattice(one) for name, one in read_label_maps(path, MOST_REGIONS)}
+    regions = {name: one for name, one in regions.items() if one.any()}
+    if not regions:
+        raise PetnormError(f"{path}: no region lies within IXI549Space")
+    maps = np.array(list(regions.values()))
+    maps /= np.maximum(maps.sum(0), 1)
+    ours = np.array([_packaged_atlas().probability([tissue]) for tissue in TISSUES])
+    kinds = np.tensordot(maps, ours, ((1, 2, 3), (1, 2, 3))).argmax(1)
+    claimed = np.array([maps[kinds == kind].sum(0) for kind in range(len(TISSUES))])
+    rest = np.maximum(ours - claimed, 0)
+    rest *= np.maximum(1 - maps.sum(0), 0) / np.maximum(rest.sum(0), 1e-6)
+    return Atlas(
+        names=(*regions, *(f"other {tissue}" for tissue in TISSUES)),
+        tissues=(*(TISSUES[kind] for kind in kinds), *TISSUES),
+        maps=np.concatenate([maps, rest]),
+    )

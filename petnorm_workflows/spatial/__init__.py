@@ -1,0 +1,1 @@
+"""Grids, transforms, sampling and the deformation solver. All positions are RAS millimetres."""

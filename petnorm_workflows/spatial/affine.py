@@ -1,0 +1,56 @@
+"""Rigid and affine steps, taken on the template's side of a transform."""
+
+import numpy as np
+
+from petnorm_workflows.spatial.grid import make_affine
+
+_AXIS_PAIRS = [(1, 2), (2, 0), (0, 1)]
+
+
+def _generators() -> np.ndarray:
+    generators = np.zeros((12, 3, 4))
+    for axis, (a, b) in enumerate(_AXIS_PAIRS):
+        generators[axis, axis, 3] = 1
+        generators[3 + axis, b, a], generators[3 + axis, a, b] = 1, -1
+        generators[6 + axis, axis, axis] = 1
+        generators[9 + axis, a, b] = generators[9 + axis, b, a] = 1
+    return generators
+
+
+# Three each of shifts (mm), rotations (radians), stretches and shears. The first six are rigid.
+GENERATORS = _generators()
+RIGID, AFFINE = 6, 12
+
+
+def rotation(radians: np.ndarray) -> np.ndarray:
+    """The 3 x 3 rotation about the vector ``radians`` by its length (Rodrigues' formula)."""
+    cross = np.tensordot(radians, GENERATORS[3:6, :, :3], 1)
+    angle = np.linalg.norm(radians)
+    second_order = 0.5 * np.sinc(angle / (2 * np.pi)) ** 2
+    return np.eye(3) + np.sinc(angle / np.pi) * cross + second_order * cross @ cross
+
+
+def parameter_slopes(gradients: np.ndarray, points: np.ndarray, count: int) -> np.ndarray:
+    """Slopes (count, N) of an image by the first ``count`` parameters, from gradients (3, N)."""
+    homogeneous = np.vstack([points, np.ones_like(points[:1])])
+    products = (gradients[:, None] * homogeneous).reshape(12, -1)
+    return GENERATORS[:count].reshape(count, 12).astype(np.float32) @ products
+
+
+def step_matrix(step: np.ndarray) -> np.ndarray:
+    """The 4 x 4 matrix of a step in 6 or 12 parameters. Six give an exactly rigid one."""
+    stretch = np.eye(3) + np.tensordot(step[6:], GENERATORS[6 : len(step), :, :3], 1)
+    return make_affine(rotation(step[3:6]) @ stretch, step[:3])
+
+
+def nearest_rotation(affine: np.ndarray) -> np.ndarray:
+    """The orthonormal 3 x 3 matrix closest to the affine's axes, mirrored if they are."""
+    left, _, right = np.linalg.svd(affine[:3, :3])
+    return left @ right
+
+
+def log_stretch(affine: np.ndarray) -> np.ndarray:
+    """The affine's three stretches and three shears, whatever its rotation."""
+    _, scales, axes = np.linalg.svd(affine[:3, :3])
+    strain = axes.T @ (np.log(scales)[:, None] * axes)
+    return np.array([*np.diag(strain), *(strain[pair] for pair in _AXIS_PAIRS)])

@@ -1,0 +1,87 @@
+"""Separable linear operations: smoothing, shrinking and differences."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from petnorm_workflows.spatial.grid import Grid, Volume, make_affine
+
+FWHM_PER_SIGMA = float(np.sqrt(8 * np.log(2)))
+
+
+def apply_separable(data: np.ndarray, matrices: Sequence[np.ndarray]) -> np.ndarray:
+    """Multiply the last three axes by one (new length, old length) matrix each."""
+    along_x, along_y, along_z = matrices
+    *channels, x, y, z = data.shape
+    new_x, new_y, new_z = (len(matrix) for matrix in matrices)
+    # The strided y pass is the slowest, so it runs in the middle, next to the smaller end.
+    if new_x < x:
+        data = (along_x @ data.reshape(-1, x, y * z)).reshape(-1, y, z)
+        data = (along_y @ data).reshape(-1, z) @ along_z.T
+    else:
+        data = (data.reshape(-1, z) @ along_z.T).reshape(-1, y, new_z)
+        data = along_x @ (along_y @ data).reshape(-1, x, new_y * new_z)
+    return data.reshape(*channels, new_x, new_y, new_z)
+
+
+def _gaussian_rows(length: int, centres: np.ndarray, fwhm_voxels: float) -> np.ndarray:
+    """Rows that sum to one, so that nothing beyond the edge is taken for zero."""
+    sigma = max(fwhm_voxels / FWHM_PER_SIGMA, 0.05)
+    rows = np.exp(-0.5 * ((np.arange(length) - centres[:, None]) / sigma) ** 2)
+    rows[rows < 1e-4 * rows.max(1, keepdims=True)] = 0  # denormal products are slow
+    return (rows / rows.sum(1, keepdims=True)).astype(np.float32)
+
+
+def smooth(volume: Volume, fwhm_mm: float | np.ndarray, step: int = 1) -> Volume:
+    """Gaussian smoothing along the grid's axes, kept at every ``step``-th voxel."""
+    widths = fwhm_mm / volume.grid.spacing_mm
+    matrices = [
+        _gaussian_rows(length, np.arange(0, length, step), width)
+        for length, width in zip(volume.grid.shape, widths, strict=True)
+    ]
+    data = apply_separable(np.asarray(volume.data, np.float32), matrices)
+    return Volume(data, volume.grid.every(step))
+
+
+def shrink(volume: Volume, spacing_mm: float, fwhm_mm: float) -> Volume:
+    """Smooth, and thin the axes that are finer than ``spacing_mm`` evenly about their middle."""
+    grid = volume.grid
+    lengths = np.array(grid.shape)
+    steps = np.maximum(spacing_mm / grid.spacing_mm, 1)
+    counts = np.maximum(np.round(lengths / steps), 2).astype(int)
+    steps = lengths / counts  # the field of view stays as it is
+    firsts = (steps - 1) / 2
+    matrices = [
+        _gaussian_rows(length, first + step * np.arange(count), width)
+        for length, first, step, count, width in zip(
+            lengths, firsts, steps, counts, fwhm_mm / grid.spacing_mm, strict=True
+        )
+    ]
+    new_grid = Grid(
+        tuple(counts.tolist()), grid.voxel_to_world @ make_affine(np.diag(steps), firsts)
+    )
+    return Volume(apply_separable(np.asarray(volume.data, np.float32), matrices), new_grid)
+
+
+def gradient_per_mm(data: np.ndarray, grid: Grid) -> np.ndarray:
+    """Central differences along the grid's axes, of shape (3, X, Y, Z); zero on the faces."""
+    gradient = np.zeros((3, *data.shape), np.float32)
+    np.subtract(data[2:], data[:-2], out=gradient[0, 1:-1])
+    np.subtract(data[:, 2:], data[:, :-2], out=gradient[1, :, 1:-1])
+    np.subtract(data[:, :, 2:], data[:, :, :-2], out=gradient[2, :, :, 1:-1])
+    gradient *= (0.5 / grid.spacing_mm).astype(np.float32)[:, None, None, None]
+    return gradient
+
+
+def erode(mask: np.ndarray) -> np.ndarray:
+    """Drop the voxels that share a face with one outside the mask. The grid's edge is no border."""
+    kept = mask.copy(order="K")
+    for axis in (-3, -2, -1):
+        source, target = np.moveaxis(mask, axis, 0), np.moveaxis(kept, axis, 0)
+        target[1:] &= source[:-1]
+        target[:-1] &= source[1:]
+    return kept
+
+
+def dilate(mask: np.ndarray) -> np.ndarray:
+    return ~erode(~mask)

@@ -1,0 +1,146 @@
+"""The one transform type: a displacement field followed by an affine."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from petnorm_workflows.compute import in_chunks, inline, kernel, reads, writes
+from petnorm_workflows.spatial.grid import LATTICE, Grid, Volume, apply_affine
+from petnorm_workflows.spatial.sampling import interpolate, map_point, sample
+
+
+@dataclass(frozen=True, eq=False)
+class Transform:
+    """Maps a point p to ``affine @ (p + displacement(p))``.
+
+    Transforms are named by the way that *points* travel. ``standard_to_scan`` therefore pulls the
+    scan's image into standard space. Beyond its grid, the displacement keeps its edge values.
+    """
+
+    affine: np.ndarray
+    displacement: Volume
+
+    @staticmethod
+    def from_affine(affine: np.ndarray, grid: Grid = LATTICE) -> "Transform":
+        return Transform(affine, Volume(np.zeros((3, *grid.shape), np.float32), grid))
+
+    def map(self, points: np.ndarray) -> np.ndarray:
+        """Where points of shape (3, ...) go."""
+        return apply_affine(self.affine, self._displace(points))
+
+    def _displace(self, points: np.ndarray) -> np.ndarray:
+        displaced = sample(self.displacement, points)
+        displaced += points
+        return displaced
+
+    def pull(self, volume: Volume, grid: Grid, outside: float | None = 0.0) -> Volume:
+        """Resample ``volume``, which lies where points go, onto ``grid``, where they start."""
+        return Volume(sample(volume, self._displace(grid.points()), outside, self.affine), grid)
+
+    def inverse(self, grid: Grid) -> "Transform":
+        """The transform that leads back, with its displacement on ``grid``."""
+        undo_affine = np.linalg.inv(self.affine)
+        targets = apply_affine(undo_affine, grid.points()).reshape(3, -1, grid.shape[2])
+        back = np.empty_like(targets)
+        field = np.ascontiguousarray(self.displacement.data, np.float32)
+        to_voxel = self.displacement.grid.world_to_voxel
+        in_chunks(_undo_displacement, targets.shape[1], field, to_voxel, targets, back)
+        displacement = self.affine[:3, :3].astype(np.float32) @ back.reshape(3, -1)
+        return Transform(undo_affine, Volume(displacement.reshape(3, *grid.shape), grid))
+
+    def relative_volume(self) -> np.ndarray:
+        """The Jacobian determinant of the displacement alone. At or below zero it has folded."""
+        return jacobian_determinant(self.displacement)
+
+
+@kernel(reads(4), reads(2, "float64"), reads(3), writes(3))
+def _undo_displacement(
+    start: int,
+    stop: int,
+    field: np.ndarray,
+    to_voxel: np.ndarray,
+    targets: np.ndarray,
+    back: np.ndarray,
+) -> None:
+    """Solve back + field(target + back) = 0 by iteration, starting from the previous voxel's."""
+    for row in range(start, stop):
+        x = y = z = 0.0
+        for n in range(targets.shape[2]):
+            tx, ty, tz = targets[0, row, n], targets[1, row, n], targets[2, row, n]
+            for iteration in range(200):
+                i, j, k = map_point(to_voxel, tx + x, ty + y, tz + z)
+                ex = x + interpolate(field, 0, i, j, k)
+                ey = y + interpolate(field, 1, i, j, k)
+                ez = z + interpolate(field, 2, i, j, k)
+                # Full steps oscillate where the field stretches more than twofold.
+                rate = 1.0 if iteration < 3 else 0.4
+                x, y, z = x - rate * ex, y - rate * ey, z - rate * ez
+                if ex * ex + ey * ey + ez * ez < 1e-4:
+                    break
+            back[0, row, n], back[1, row, n], back[2, row, n] = x, y, z
+
+
+@inline
+def _jacobian_row(
+    field: np.ndarray, c: int, i: int, j: int, k: int, half_per_mm: np.ndarray
+) -> tuple[np.float32, np.float32, np.float32]:
+    _, nx, ny, nz = field.shape
+    dx = field[c, min(i + 1, nx - 1), j, k] - field[c, max(i - 1, 0), j, k]
+    dy = field[c, i, min(j + 1, ny - 1), k] - field[c, i, max(j - 1, 0), k]
+    dz = field[c, i, j, min(k + 1, nz - 1)] - field[c, i, j, max(k - 1, 0)]
+    return (
+        dx * half_per_mm[0] + np.float32(c == 0),
+        dy * half_per_mm[1] + np.float32(c == 1),
+        dz * half_per_mm[2] + np.float32(c == 2),
+    )
+
+
+@kernel(reads(4), reads(1), writes(3), writes(4))
+def _jacobian(
+    start: int,
+    stop: int,
+    field: np.ndarray,
+    half_per_mm: np.ndarray,
+    determinant: np.ndarray,
+    gradients: np.ndarray,
+) -> None:
+    """Fill ``determinant``, and multiply ``gradients`` (if any) by the inverse transpose."""
+    for i in range(start, stop):
+        for j in range(field.shape[2]):
+            for k in range(field.shape[3]):
+                a, b, c = _jacobian_row(field, 0, i, j, k, half_per_mm)
+                d, e, f = _jacobian_row(field, 1, i, j, k, half_per_mm)
+                g, h, m = _jacobian_row(field, 2, i, j, k, half_per_mm)
+                ca, cb, cc = e * m - f * h, f * g - d * m, d * h - e * g
+                det = a * ca + b * cb + c * cc
+                determinant[i, j, k] = det
+                if gradients.size:
+                    x = gradients[0, i, j, k] / det
+                    y = gradients[1, i, j, k] / det
+                    z = gradients[2, i, j, k] / det
+                    gradients[0, i, j, k] = ca * x + cb * y + cc * z
+                    gradients[1, i, j, k] = (
+                        (c * h - b * m) * x + (a * m - c * g) * y + (b * g - a * h) * z
+                    )
+                    gradients[2, i, j, k] = (
+                        (b * f - c * e) * x + (c * d - a * f) * y + (a * e - b * d) * z
+                    )
+
+
+def jacobian_determinant(displacement: Volume, gradients: np.ndarray | None = None) -> np.ndarray:
+    """The determinant of p + displacement(p) at each voxel.
+
+    ``gradients`` (3, X, Y, Z), if given, are converted in place from derivatives by p to
+    derivatives by the displaced position, which takes a grid along +x, +y and +z.
+    """
+    grid = displacement.grid
+    field = np.ascontiguousarray(displacement.data, np.float32)
+    axes = grid.voxel_to_world[:3, :3] / grid.spacing_mm
+    if not np.allclose(axes, np.eye(3)):
+        field = np.tensordot(axes.T.astype(np.float32), field, 1)
+    if gradients is None:
+        gradients = np.empty((0, 0, 0, 0), np.float32)
+    determinant = np.empty(grid.shape, np.float32)
+    half_per_mm = (0.5 / grid.spacing_mm).astype(np.float32)
+    in_chunks(_jacobian, grid.shape[0], field, half_per_mm, determinant, gradients)
+    return determinant

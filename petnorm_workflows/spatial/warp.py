@@ -1,0 +1,76 @@
+"""A transform while it is being fitted, kept from folding."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from petnorm_workflows.spatial.grid import Volume
+from petnorm_workflows.spatial.sampling import sample
+from petnorm_workflows.spatial.solver import CosineBasis
+from petnorm_workflows.spatial.transform import Transform, jacobian_determinant
+
+# Well above zero, so that the field cannot fold between the voxels where it is checked.
+LEAST_RELATIVE_VOLUME = 0.15
+
+
+@dataclass(frozen=True)
+class Stiffness:
+    """How fine a deformation may be, and what its slopes and bends cost."""
+
+    detail_mm: float
+    membrane: float
+    bending: float
+    initially_stiffer: float = 10.0
+
+    def penalty(self, basis: CosineBasis, progress: float) -> np.ndarray:
+        """Relaxed over the first half of a fit, so that large shapes settle before small ones."""
+        factor = self.initially_stiffer ** max(0.0, 1 - 2 * progress)
+        return basis.penalty(membrane=factor * self.membrane, bending=factor * self.bending)
+
+
+class Warp:
+    """A fixed affine, and a displacement in a cosine basis that starts from a transform's."""
+
+    def __init__(self, start: Transform, basis: CosineBasis) -> None:
+        self.basis = basis
+        self.affine = start.affine
+        self._points = basis.grid.points()
+        field = start.displacement
+        on_box = field.data if field.grid.matches(basis.box) else sample(field, basis.box.points())
+        self._adopt(basis.zeros(3))
+        self.move(basis.on(basis.box).sums(on_box) / np.float32(on_box[0].size))
+
+    def _adopt(self, coefficients: np.ndarray) -> None:
+        self.coefficients = coefficients
+        self._displacement = Volume(self.basis.fields(coefficients), self.basis.grid)
+        self.relative_volume = jacobian_determinant(self._displacement)
+
+    def move(self, step: np.ndarray) -> None:
+        """Add ``step`` to the coefficients, halved as often as it takes not to fold."""
+        before = self.coefficients
+        for halvings in range(8):
+            self._adopt(before + step / 2**halvings)
+            if self.relative_volume.min() >= LEAST_RELATIVE_VOLUME:
+                return
+        self._adopt(before)
+
+    def pull(self, volume: Volume, outside: float | None = np.nan) -> np.ndarray:
+        """The volume seen through the warp, on the basis's grid."""
+        return sample(volume, self._points + self._displacement.data, outside, self.affine)
+
+    def observe(self, scan: Volume, relevance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The pulled scan, and how much of it each voxel stands for: none outside its view."""
+        values = self.pull(scan)
+        unseen = np.isnan(values)
+        weight = relevance * self.relative_volume
+        values[unseen] = weight[unseen] = 0
+        return values, weight
+
+    def to_slopes(self, gradients: np.ndarray) -> np.ndarray:
+        """Turn a pulled image's gradients, in place, into its slopes by the displacement."""
+        jacobian_determinant(self._displacement, gradients)
+        return gradients
+
+    def transform(self) -> Transform:
+        box = self.basis.box
+        return Transform(self.affine, Volume(self.basis.on(box).fields(self.coefficients), box))
