@@ -7,12 +7,15 @@ Missing wheels are downloaded into WHEEL_FOLDER with pip. All parts are built un
 
 import gzip
 import sys
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 from anatomy import Anatomy, standard_anatomy
 from atlas_regions import atlas_regions
+from measured_regions import parcellation, reference_masks
+from other_spaces import TEMPLATES, to_standard
 from sources import Sources
 
 from petnorm_workflows import data
@@ -45,6 +48,26 @@ class Builder:
         write_table(rows, data.FOLDER / "atlas.tsv")
         report_overlap(stored / np.float32(255), tissues, self.sources.spm_tissues().data)
 
+    def regions(self) -> None:
+        parcels = parcellation(self.anatomy, self.sources)
+        image = sum(index * mask for index, mask in enumerate(parcels.values(), 1))
+        save(Volume(image.astype(np.uint8), STANDARD_GRID), "parcellation.nii.gz")
+        save_names(parcels, "parcellation.tsv")
+        masks = reference_masks(self.anatomy, self.sources)
+        stack = np.round(255 * np.array(list(masks.values()), np.float32)).astype(np.uint8)
+        save(Volume(stack, STANDARD_GRID), "masks.nii.gz")
+        save_names(masks, "masks.tsv")
+
+    def spaces(self) -> None:
+        for space in TEMPLATES:
+            field = to_standard(self.anatomy, self.sources, space).displacement
+            save(field, f"{space}_to_standard.nii.gz")
+
+
+def save_names(names: Iterable[str], file: str) -> None:
+    rows = [{"index": index, "name": name} for index, name in enumerate(names, 1)]
+    write_table(rows, data.FOLDER / file)
+
 
 def as_bytes(probabilities: np.ndarray) -> np.ndarray:
     return np.round(255 * probabilities / probabilities.sum(0)).astype(np.uint8)
@@ -66,7 +89,7 @@ def dice(first: np.ndarray, second: np.ndarray) -> float:
     return 2 * np.minimum(first, second).sum() / (first.sum() + second.sum())
 
 
-PARTS = ("atlas",)
+PARTS = ("atlas", "regions", "spaces")
 
 if __name__ == "__main__":
     if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(PARTS):

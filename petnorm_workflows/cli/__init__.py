@@ -1,0 +1,1 @@
+"""The commands. Nothing slow is imported until the arguments have been read."""

@@ -1,6 +1,5 @@
 """The one way in for images, and the one way out."""
 
-import io
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +11,7 @@ import numpy as np
 from isal import igzip
 
 from petnorm_workflows.errors import PetnormError
-from petnorm_workflows.io.files import write_bytes
+from petnorm_workflows.io.files import atomic
 from petnorm_workflows.spatial.grid import Grid, Volume
 
 # A total-body scanner's frame has up to about 3e8 voxels, and its dynamic scan 100 to 200 frames.
@@ -139,9 +138,11 @@ def new_nifti(data: np.ndarray, grid: Grid) -> nib.Nifti1Image:
     return image
 
 
-def write_nifti(image: nib.Nifti1Image, path: Path, effort: int = 1) -> None:
+def write_nifti(image: nib.Nifti1Image, path: Path) -> None:
     """ISA-L compresses ten times as fast as zlib. With no date in it, equal images hash alike."""
-    stream = io.BytesIO()
-    image.to_stream(stream)
-    content = stream.getvalue()
-    write_bytes(igzip.compress(content, effort, mtime=0) if path.suffix == ".gz" else content, path)
+    with atomic(path) as partial, partial.open("wb") as file:
+        if path.suffix == ".gz":
+            with igzip.IGzipFile("", "wb", 1, file, mtime=0) as compressed:
+                image.to_stream(compressed)
+        else:
+            image.to_stream(file)

@@ -40,6 +40,14 @@ def affine_step(hessian: np.ndarray, gradient: np.ndarray, affine: np.ndarray) -
     return -np.linalg.solve(hessian, gradient)
 
 
+def explained_share(values: np.ndarray, residual: np.ndarray, weight: np.ndarray) -> float:
+    if not weight.any():
+        return 0.0
+    values = np.nan_to_num(values)
+    total = weight @ (values - weight @ values / weight.sum()) ** 2
+    return max(float(1 - (weight @ residual**2 + 1e-6) / (total + 1e-6)), 0.0)
+
+
 @dataclass(frozen=True)
 class AffineFit:
     """The affine after a step, and how the model fitted before that step."""
@@ -84,24 +92,29 @@ class LinearModel:
             result = self._step(scan, result.affine, parameters)
         return result
 
+    def explain(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each image's amount, the residual and the weight, for values that are NaN if unseen."""
+        amounts, residual, weight, *_ = self._solve(values)
+        return amounts, residual, weight
+
+    def _solve(self, values: np.ndarray) -> tuple[np.ndarray, ...]:
+        weight = self.weight_mm3 * np.isfinite(values)
+        values = np.nan_to_num(values)
+        weighted = self.images * weight
+        inverse_gram = np.linalg.inv(weighted @ self.images.T + self.penalty)
+        amounts = (inverse_gram @ (weighted @ values)).astype(np.float32)
+        return amounts, values - amounts @ self.images, weight, weighted, inverse_gram
+
     def _step(self, scan: Volume, affine: np.ndarray, parameters: int) -> AffineFit:
-        """One Gauss-Newton step, with the images' weights free to follow it.
+        """One Gauss-Newton step, with the images' amounts free to follow it.
 
         The slopes are the model's. The scan's own would draw the fit to where the scan is smooth.
         """
         values = sample(scan, self.points, np.nan, affine)
-        seen = np.isfinite(values)
-        if not values[seen].any():
+        amounts, residual, weight, weighted, inverse_gram = self._solve(values)
+        if not weight.any():
             return AffineFit(affine)
-        values[~seen] = 0
-        weight = self.weight_mm3 * seen
-        weighted = self.images * weight
-        inverse_gram = np.linalg.inv(weighted @ self.images.T + self.penalty)
-        amounts = (inverse_gram @ (weighted @ values)).astype(np.float32)
-        residual = values - amounts @ self.images
-        variance = float(np.average(residual**2, weights=weight)) + 1e-9
-        total = np.average((values - np.average(values, weights=weight)) ** 2, weights=weight)
-
+        variance = float(weight @ residual**2 / weight.sum()) + 1e-9
         gradients = np.tensordot(amounts, self.gradients, 1)
         slopes = affines.parameter_slopes(gradients, self.points, parameters)
         common = weighted @ slopes.T
@@ -110,7 +123,7 @@ class LinearModel:
         step = affine_step(hessian, precision * (slopes @ (weight * residual)), affine)
         return AffineFit(
             affine=affine @ affines.step_matrix(self._limited(step)),
-            explained=max(1 - variance / float(total + 1e-9), 0.0),
+            explained=explained_share(values, residual, weight),
             coverage=float(weight.sum() / self.weight_mm3.sum()),
         )
 

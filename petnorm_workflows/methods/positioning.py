@@ -1,6 +1,6 @@
 """Find the head: the affine that lets the blur-aware model explain most of the scan."""
 
-from itertools import product
+from itertools import permutations, product
 
 import numpy as np
 
@@ -8,38 +8,74 @@ from petnorm_workflows.compute import in_parallel, shared
 from petnorm_workflows.methods import linear_fit
 from petnorm_workflows.methods.atlas import Atlas
 from petnorm_workflows.methods.linear_fit import AffineFit, LinearModel
+from petnorm_workflows.methods.preparation import tamed
 from petnorm_workflows.methods.uptake import uptake_penalty
-from petnorm_workflows.spatial.affine import AFFINE, RIGID, rotation
+from petnorm_workflows.spatial.affine import AFFINE, RIGID, nearest_rotation, rotation
 from petnorm_workflows.spatial.filters import shrink, smooth
 from petnorm_workflows.spatial.grid import LATTICE, Volume, make_affine
 
-_START_PITCHES_DEGREES = (-56, -28, 0, 28, 56)
+_PITCHES_DEGREES = (-56, -28, 0, 28, 56)
+# The head is looked for in this much of the top of the body.
+_REACHES_MM = (110, 200)
 _BRAIN_CENTRE_MM = np.array([0.0, -18.0, 12.0])
+# Heads fitted the wrong way up or round have reached a merit of 1.65; most right fits pass 2.3.
+_DOUBTFUL_MERIT = 2.0
 
 
-def find_position(working: Volume, atlas: Atlas, upright: np.ndarray) -> AffineFit:
+def find_position(working: Volume, atlas: Atlas, upright: np.ndarray) -> np.ndarray:
     """The affine from standard space to a scan that ``prepare`` has been applied to.
 
-    The columns of ``upright`` are roughly the head's right, front and top in the scan's world.
+    The columns of ``upright`` are the head's right, front and top in the scan's world, as far as
+    they are known. If the fit is poor, every other way that the head could lie is tried.
     """
-    coarse = Level(working, atlas, step=3, fwhm_mm=12.0)
-    fits = coarse.rank(_starts(coarse.scan, upright), RIGID, 5)
-    best = coarse.rank([fit.affine for fit in fits[:3]], AFFINE, 8)[0]
-    return Level(working, atlas, step=2, fwhm_mm=6.0).rank([best.affine], AFFINE, 8)[0]
+    coarse, fine = Level(working, atlas, 3, 12.0), Level(working, atlas, 2, 6.0)
+
+    def finish(candidates: list[AffineFit]) -> AffineFit:
+        best = coarse.rank([fit.affine for fit in candidates], AFFINE, 8)[0]
+        return fine.rank([best.affine], AFFINE, 8)[0]
+
+    starts = _starts(coarse.scan, [upright], _PITCHES_DEGREES, _REACHES_MM)
+    best = finish(coarse.rank(starts, RIGID, 5)[:3])
+    if fine.merit(best) < _DOUBTFUL_MERIT:
+        turned = [upright @ turn for turn in _quarter_turns()]
+        starts = _starts(coarse.scan, turned, (-20, 20), _REACHES_MM[1:])
+        other = finish(Level(working, atlas, 4, 14.0).rank(starts, RIGID, 6)[:4])
+        if fine.merit(other) > fine.merit(best) + 0.1:
+            best = other
+    return best.affine
 
 
-def _starts(scan: Volume, upright: np.ndarray) -> list[np.ndarray]:
+def lies_otherwise(standard_to_scan: np.ndarray, upright: np.ndarray) -> bool:
+    """Whether the head was found further from ``upright`` than a person lies in a scanner."""
+    right, front, _ = np.diag(upright.T @ nearest_rotation(standard_to_scan))
+    return bool(right < np.cos(np.radians(50)) or front < np.cos(np.radians(78)))
+
+
+def _quarter_turns() -> list[np.ndarray]:
+    """The 24 rotations that take axes to axes."""
+    signed = product(permutations(np.eye(3)), product((1, -1), repeat=3))
+    matrices = [np.array(axes) * signs for axes, signs in signed]
+    return [matrix for matrix in matrices if np.linalg.det(matrix) > 0]
+
+
+def _starts(
+    scan: Volume,
+    uprights: list[np.ndarray],
+    pitches_degrees: tuple[int, ...],
+    reaches_mm: tuple[int, ...],
+) -> list[np.ndarray]:
     """The usual head at several pitches, about the centres of the top of the body."""
-    head = scan.data > min(0.3, scan.data.max() / 2)
-    points, values = scan.grid.points()[:, head], scan.data[head]
-    height_mm = upright[:, 2] @ points
-    depth_mm = np.percentile(height_mm, 99.8) - height_mm
-    centres = [np.average(points, 1, values * (depth_mm < reach)) for reach in (110, 200)]
+    body = scan.data >= min(0.3, scan.data.max() / 2, scan.data.max())
+    points, values = scan.grid.points()[:, body], np.abs(scan.data[body]) + 1e-9
     usual_size = np.exp(linear_fit.USUAL_LOG_STRETCH[:3])
     starts = []
-    for centre, pitch in product(centres, np.radians(_START_PITCHES_DEGREES)):
-        linear = upright @ rotation(np.array([pitch, 0, 0])) * usual_size
-        starts.append(make_affine(linear, centre - linear @ _BRAIN_CENTRE_MM))
+    for upright, reach_mm in product(uprights, reaches_mm):
+        height_mm = upright[:, 2].astype(np.float32) @ points
+        near_top = height_mm > np.percentile(height_mm, 99.8) - reach_mm
+        centre = np.average(points, 1, values * near_top)
+        for pitch in np.radians(pitches_degrees):
+            linear = upright @ rotation(np.array([pitch, 0, 0])) * usual_size
+            starts.append(make_affine(linear, centre - linear @ _BRAIN_CENTRE_MM))
     return starts
 
 
@@ -47,9 +83,7 @@ class Level:
     """The model and the scan at one resolution, with ``step`` lattice voxels between samples."""
 
     def __init__(self, working: Volume, atlas: Atlas, step: int, fwhm_mm: float) -> None:
-        # Hot spots and hot nuclei would outweigh the outline of the brain.
-        tamed = Volume(2.5 * np.tanh(working.data / np.float32(2.5)), working.grid)
-        self.scan = shrink(tamed, fwhm_mm / 2.5, fwhm_mm)
+        self.scan = shrink(tamed(working), fwhm_mm / 2.5, fwhm_mm)
         self.model = _region_model(atlas, step, fwhm_mm)
 
     def rank(self, starts: list[np.ndarray], parameters: int, steps: int) -> list[AffineFit]:

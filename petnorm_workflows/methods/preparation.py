@@ -6,11 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from petnorm_workflows.errors import PetnormError
-from petnorm_workflows.spatial.filters import shrink
+from petnorm_workflows.spatial.filters import shrink, smooth
 from petnorm_workflows.spatial.grid import Volume
 
 # Smoothed enough that the 3 mm lattice draws on every voxel, however fine the scan.
 SPACING_MM, FWHM_MM = 2.0, 3.0
+_MOST_SPIKES = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,11 @@ def prepare(scan: Volume) -> Volume:
         raise PetnormError(f"every voxel is {scan.data.min():g}, so there is no head in it")
     working = shrink(scan, SPACING_MM, FWHM_MM)
     return Volume(working.data / np.float32(head_level(working.data)), working.grid)
+
+
+def tamed(working: Volume) -> Volume:
+    """With hot spots and hot nuclei compressed, so that they do not outweigh the brain's outline."""
+    return Volume(2.5 * np.tanh(working.data / np.float32(2.5)), working.grid)
 
 
 def finite(volume: Volume) -> Volume:
@@ -65,3 +71,33 @@ def with_gaps(volume: Volume) -> Volume:
         last = length - 1 - np.flip(filled, axis).argmax(axis, keepdims=True)
         measured &= (index >= first.astype(np.int32)) & (index <= last.astype(np.int32))
     return Volume(np.where(measured, volume.data, np.float32(np.nan)), volume.grid)
+
+
+def without_spikes(volume: Volume) -> tuple[Volume, int]:
+    """Replace a few lone voxels far hotter than any blur allows by their neighbours' median."""
+    data = volume.data
+    some = finite(Volume(data[::3, ::3, ::3], volume.grid)).data
+    if not some.max() > 0:
+        return volume, 0
+    hot = data > 10 * head_level(some)
+    if not hot.any():
+        return volume, 0
+    at = np.argwhere(hot & np.isfinite(data))
+    steps = np.vstack([np.eye(3, dtype=int), -np.eye(3, dtype=int)])
+    beside = np.clip(at[:, None] + steps, 0, np.array(data.shape) - 1)
+    usual = np.median(np.nan_to_num(data[tuple(beside.T)], posinf=0, neginf=0), axis=0)
+    lone = data[tuple(at.T)] > 6 * usual
+    # Many of them are the noise of a frame with few counts, and belong in its means.
+    if not 0 < lone.sum() <= _MOST_SPIKES:
+        return volume, 0
+    data = data.copy(order="K")
+    data[tuple(at[lone].T)] = usual[lone]
+    return Volume(data, volume.grid), int(lone.sum())
+
+
+def smooth_measured(volume: Volume, fwhm_mm: float) -> Volume:
+    """Smooth the voxels that are not NaN among themselves."""
+    measured = np.isfinite(volume.data)
+    total = smooth(finite(volume), fwhm_mm).data
+    share = smooth(Volume(measured, volume.grid), fwhm_mm).data
+    return Volume(np.divide(total, share, out=np.full_like(total, np.nan), where=measured), volume.grid)

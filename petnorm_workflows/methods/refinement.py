@@ -12,7 +12,7 @@ import numpy as np
 from petnorm_workflows.compute import shared
 from petnorm_workflows.methods.atlas import BRAIN, GREY, INTRACRANIAL, Atlas
 from petnorm_workflows.methods.uptake import uptake_penalty
-from petnorm_workflows.spatial.filters import gradient_per_mm, smooth
+from petnorm_workflows.spatial.filters import gradient_per_mm, shrink, smooth
 from petnorm_workflows.spatial.grid import LATTICE, Volume
 from petnorm_workflows.spatial.solver import CosineBasis, gauss_newton_step, normal_equations
 from petnorm_workflows.spatial.transform import Transform
@@ -22,6 +22,8 @@ from petnorm_workflows.spatial.warp import Stiffness, Warp
 @dataclass(frozen=True)
 class RefinementSettings:
     iterations: int = 8
+    step: int = 1  # lattice voxels between samples
+    smoothing_mm: float = 0.0  # more blur, on the scan and the model alike
     blur_fwhm_mm: float = 7.0  # a usual scanner's, with the working copy's smoothing
     stiffness: Stiffness = Stiffness(15.0, membrane=3.0, bending=1200.0)
     # Expected size of the departures: relative uptake of grey, of white and outside the brain,
@@ -31,25 +33,32 @@ class RefinementSettings:
     outlier_sds: float = 4.0  # a residual of this many standard deviations counts half
 
 
+# Ten times as quick, and a little less exact.
+ROUGH = RefinementSettings(6, 2, 7.0, stiffness=Stiffness(22.0, membrane=3.0, bending=1200.0))
+
+
 def refine(
     working: Volume, atlas: Atlas, start: Transform, settings: RefinementSettings
 ) -> Transform:
-    model = _blurred_model(atlas, settings.blur_fwhm_mm)
-    basis = CosineBasis(LATTICE, settings.stiffness.detail_mm, LATTICE)
+    if settings.smoothing_mm:
+        working = shrink(working, settings.smoothing_mm / 2, settings.smoothing_mm)
+    fwhm_mm = np.hypot(settings.blur_fwhm_mm, settings.smoothing_mm)
+    model = _blurred_model(atlas, fwhm_mm, settings.step)
+    basis = CosineBasis(LATTICE, settings.stiffness.detail_mm, model.grid)
     warp = Warp(start, basis)
     departures = basis.zeros(len(settings.departure_sds))
     departure_penalty = [
         _matern_penalty(basis, sd, settings.departure_reach_mm) for sd in settings.departure_sds
     ]
-    local = np.zeros(LATTICE.shape, np.float32)
-    trust = np.ones(LATTICE.shape, np.float32)
+    local = np.zeros(model.grid.shape, np.float32)
+    trust = np.ones(model.grid.shape, np.float32)
     for iteration in range(settings.iterations):
-        values, weight = warp.observe(working, atlas.relevance)
+        values, weight = warp.observe(working, model.relevance)
         expected = model.expect(model.fit_uptakes(values - local, weight * trust))
         residual = values - expected.image - local
         trust = _precision(residual, expected.variability, weight, settings.outlier_sds)
 
-        slopes = warp.to_slopes(gradient_per_mm(expected.image, LATTICE))
+        slopes = warp.to_slopes(gradient_per_mm(expected.image, model.grid))
         slopes = np.concatenate([slopes, -expected.departure_shapes])
         equations = normal_equations(basis, residual, weight * trust, slopes)
         warp_penalty = settings.stiffness.penalty(basis, iteration / settings.iterations)
@@ -86,30 +95,32 @@ class _Expectation:
 
 
 class _BlurredModel:
-    def __init__(self, atlas: Atlas, fwhm_mm: float) -> None:
-        def blur(maps: np.ndarray, width_mm: float = fwhm_mm) -> np.ndarray:
-            return smooth(Volume(maps, LATTICE), width_mm).data
+    def __init__(self, atlas: Atlas, fwhm_mm: float, step: int) -> None:
+        def blur(maps: np.ndarray) -> np.ndarray:
+            return smooth(Volume(maps, LATTICE), fwhm_mm, step).data
 
         self.atlas = atlas
+        self.grid = LATTICE.every(step)
+        self.relevance = np.ascontiguousarray(atlas.relevance[::step, ::step, ::step])
         self.maps = blur(atlas.maps)
         self.volumes = atlas.maps.sum((1, 2, 3))
         self.penalty = uptake_penalty(atlas)
         self.outside_brain = blur(atlas.probability(("ventricle", "csf", "bone", "soft")))
         # Tissue can only turn into another where the atlas allows both.
         self.surface = blur(atlas.probability(GREY) * atlas.probability(["csf"]))
-        near = [blur(atlas.probability(tissues), 6.0) for tissues in (["ventricle"], BRAIN)]
-        self.ventricle_wall = blur(near[0] * near[1])
+        near = [smooth(Volume(atlas.probability(t), LATTICE), 6.0) for t in (["ventricle"], BRAIN)]
+        self.ventricle_wall = blur(near[0].data * near[1].data)
         self.mean_inside = np.tensordot(self.maps, blur(atlas.probability(INTRACRANIAL)), 3)
         self.mean_inside /= self.mean_inside.sum()
         # Blurred maps change slowly, so every other voxel serves to fit the uptakes.
-        chequered = np.indices(LATTICE.shape).sum(0) % 2 == 0
-        self.samples = np.flatnonzero(chequered & (atlas.relevance > 0))
+        chequered = np.indices(self.grid.shape).sum(0) % 2 == 0
+        self.samples = np.flatnonzero(chequered & (self.relevance > 0))
         self.design = self.maps.reshape(len(self.maps), -1).take(self.samples, 1)
 
     def fit_uptakes(self, values: np.ndarray, weight: np.ndarray) -> np.ndarray:
         weight = weight.take(self.samples)
-        typical = max(weight.sum() / self.atlas.relevance.take(self.samples).sum(), 1e-9)
-        root = np.sqrt(weight * np.float32(2 * LATTICE.voxel_mm3 / typical))
+        typical = max(weight.sum() / self.relevance.take(self.samples).sum(), 1e-9)
+        root = np.sqrt(weight * np.float32(2 * self.grid.voxel_mm3 / typical))
         rows = self.design * root
         target = rows @ (values.take(self.samples) * root)
         return np.linalg.solve(rows @ rows.T + self.penalty, target).astype(np.float32)

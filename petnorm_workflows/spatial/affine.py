@@ -54,3 +54,9 @@ def log_stretch(affine: np.ndarray) -> np.ndarray:
     _, scales, axes = np.linalg.svd(affine[:3, :3])
     strain = axes.T @ (np.log(scales)[:, None] * axes)
     return np.array([*np.diag(strain), *(strain[pair] for pair in _AXIS_PAIRS)])
+
+
+def rotation_vector(matrix: np.ndarray) -> np.ndarray:
+    """The inverse of ``rotation``, for angles below 90 degrees."""
+    sines = np.array([matrix[b, a] - matrix[a, b] for a, b in _AXIS_PAIRS]) / 2
+    return sines / np.sinc(np.arcsin(min(np.linalg.norm(sines), 1.0)) / np.pi)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from petnorm_workflows.compute import FLAG, REAL, in_chunks, inline, kernel, reads, writes
-from petnorm_workflows.spatial.grid import Volume
+from petnorm_workflows.spatial.grid import Grid, Volume, apply_affine
 
 
 @inline
@@ -88,3 +88,10 @@ def sample(
     bounded = outside is not None
     in_chunks(_sample, flat.shape[1], data, to_voxel, flat, bounded, outside or 0.0, out)
     return out.reshape(*volume.data.shape[:-3], *points.shape[1:])
+
+
+def sample_labels(labels: Volume, points: np.ndarray) -> np.ndarray:
+    """The nearest voxel's label, or zero beyond the volume."""
+    centres = np.round(apply_affine(labels.grid.world_to_voxel, points))
+    by_index = Volume(labels.data, Grid(labels.grid.shape, np.eye(4)))
+    return sample(by_index, centres, 0.0).astype(labels.data.dtype)

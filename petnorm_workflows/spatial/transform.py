@@ -37,6 +37,13 @@ class Transform:
         """Resample ``volume``, which lies where points go, onto ``grid``, where they start."""
         return Volume(sample(volume, self._displace(grid.points()), outside, self.affine), grid)
 
+    def after(self, first: "Transform", grid: Grid) -> "Transform":
+        """The transform that maps points by ``first`` and then by this one, held on ``grid``."""
+        points = grid.points()
+        moved = self._displace(first.map(points))
+        displacement = apply_affine(np.linalg.inv(first.affine), moved) - points
+        return Transform(self.affine @ first.affine, Volume(displacement, grid))
+
     def inverse(self, grid: Grid) -> "Transform":
         """The transform that leads back, with its displacement on ``grid``."""
         undo_affine = np.linalg.inv(self.affine)

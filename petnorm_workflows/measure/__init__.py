@@ -1,0 +1,1 @@
+"""Tracers, regions, SUVR, Centiloid and quality control."""

@@ -1,0 +1,103 @@
+"""Measures of a normalization, from the scan and the transform alone, whatever the method."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from petnorm_workflows.compute import shared
+from petnorm_workflows.methods.atlas import BRAIN, INTRACRANIAL, Atlas
+from petnorm_workflows.methods.linear_fit import explained_share, oddness
+from petnorm_workflows.methods.positioning import Level
+from petnorm_workflows.methods.refinement import ROUGH, refine
+from petnorm_workflows.spatial.filters import erode
+from petnorm_workflows.spatial.grid import LATTICE, Volume
+from petnorm_workflows.spatial.sampling import sample
+from petnorm_workflows.spatial.transform import Transform
+
+
+@dataclass(frozen=True)
+class FitMeasures:
+    """docs/quality.rst explains each."""
+
+    explained_variance: float
+    explained_within_skull: float
+    fluid_to_brain: float
+    air_to_brain: float
+    mutual_information: float
+    second_opinion_mm: float
+    jacobian_min: float
+    jacobian_max: float
+    affine_oddness: float
+    brain_coverage: float
+    object_size_mm: list[float]
+
+
+def measure_fit(
+    working: Volume, atlas: Atlas, standard_to_scan: Transform, position: np.ndarray
+) -> FitMeasures:
+    """``position`` is the affine of positioning, from which a second opinion starts."""
+    brain, skull = _masks(atlas)
+    level = Level(working, atlas, 2, 6.0)
+    points = level.model.points
+    values = sample(level.scan, standard_to_scan.map(points), np.nan)
+    uptakes, residual, weight = level.model.explain(values)
+    within = weight * (sample(Volume(skull, LATTICE), points) > 0.5)
+
+    def uptake(*tissues: str) -> float:
+        amounts = (level.model.images @ weight) * atlas.members(tissues) + 1e-9
+        return float(np.average(uptakes, weights=amounts))
+
+    in_brain = max(uptake(*BRAIN), 1e-3)
+    normalized = standard_to_scan.pull(working, LATTICE, np.nan).data
+    seen = np.isfinite(normalized)
+    second = refine(working, atlas, Transform.from_affine(position), ROUGH)
+    compared = LATTICE.points()[:, brain & seen if (brain & seen).any() else brain]
+    apart_mm = np.linalg.norm(second.map(compared) - standard_to_scan.map(compared), axis=0)
+    volumes = standard_to_scan.relative_volume()[brain]
+    return FitMeasures(
+        explained_variance=explained_share(values, residual, weight),
+        explained_within_skull=explained_share(values, residual, within),
+        fluid_to_brain=min(uptake("ventricle"), uptake("csf")) / in_brain,
+        air_to_brain=uptake("air") / in_brain,
+        mutual_information=mutual_information(normalized, atlas),
+        second_opinion_mm=float(apart_mm.mean()),
+        jacobian_min=float(volumes.min()),
+        jacobian_max=float(volumes.max()),
+        affine_oddness=oddness(standard_to_scan.affine),
+        brain_coverage=float(seen[brain].mean()),
+        object_size_mm=_object_size_mm(level.scan),
+    )
+
+
+@shared
+def _masks(atlas: Atlas) -> tuple[np.ndarray, np.ndarray]:
+    """The brain, and the cranial cavity short of its wall."""
+    cavity = atlas.probability(INTRACRANIAL) > 0.9
+    return atlas.probability(BRAIN) > 0.5, erode(cavity)
+
+
+def mutual_information(normalized: np.ndarray, atlas: Atlas) -> float:
+    """Zhang's measure, in nats: between an image on the lattice and the maximum-probability map.
+
+    It is taken within the skull, over 32 intensity bins of equal counts.
+    """
+    used = _masks(atlas)[1] & np.isfinite(normalized)
+    if not used.any():
+        return 0.0
+    values = normalized[used]
+    bins = np.searchsorted(np.quantile(values, np.arange(1, 32) / 32), values)
+    pairs = atlas.most_likely[used] * 32 + bins
+    joint = np.bincount(pairs, minlength=32 * len(atlas.names)).reshape(-1, 32)
+    return entropy(joint.sum(0)) + entropy(joint.sum(1)) - entropy(joint)
+
+
+def entropy(counts: np.ndarray) -> float:
+    shares = counts[counts > 0] / counts.sum()
+    return float(-(shares @ np.log(shares)))
+
+
+def _object_size_mm(scan: Volume) -> list[float]:
+    """The extent of what is in the image along its axes, smallest first."""
+    body = scan.data > 0.3
+    slices = [body.any(axes).sum() for axes in ((1, 2), (0, 2), (0, 1))]
+    return sorted(np.round(slices * scan.grid.spacing_mm).tolist())

@@ -1,0 +1,110 @@
+"""From measures to pass, warn or fail, with reasons in plain words.
+
+The limits were set with benchmarks/quality_control.py. None rests on the size of the ventricles,
+the amount of cortex or one region's uptake, since failing the sickest patients biases a cohort.
+Mutual information depends on the tracer, so it is reported and decides nothing.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from petnorm_workflows.errors import PetnormError
+from petnorm_workflows.io.names import stem_of
+from petnorm_workflows.io.user_tables import column_key, read_user_table
+from petnorm_workflows.measure.quality import FitMeasures
+
+PASS, WARN, FAIL = "pass", "warn", "fail"
+Finding = tuple[str, str]  # status, reason
+_DECISIONS = {"accept": PASS, "accepted": PASS, "reject": FAIL, "rejected": FAIL}
+
+
+def worst(findings: list[Finding]) -> str:
+    return max((status for status, _ in findings), key=(PASS, WARN, FAIL).index, default=PASS)
+
+
+def fit_findings(measures: FitMeasures) -> list[Finding]:
+    findings = [(status, reason) for status, reason in _checks(measures) if status != PASS]
+    smallest, middle, largest = measures.object_size_mm
+    if findings and not 110 <= middle <= 330:
+        reason = (
+            f"By the header's voxel size, what the image shows measures {smallest:.0f} x "
+            f"{middle:.0f} x {largest:.0f} mm, and a head is about 150 x 190 mm across. "
+            "If this is a head, the voxel size is wrong."
+        )
+        findings.insert(0, (WARN, reason))
+    return findings
+
+
+def _above(value: float, warn: float, fail: float) -> str:
+    return PASS if value <= warn else WARN if value <= fail else FAIL
+
+
+def _below(value: float, warn: float, fail: float) -> str:
+    return _above(-value, -warn, -fail)
+
+
+def _checks(m: FitMeasures) -> Iterator[Finding]:
+    yield (
+        _below(m.explained_variance, 0.65, 0.4),
+        f"The atlas explains only {m.explained_variance:.0%} of the image's variance.",
+    )
+    # A large lesion also leaves much unexplained, but then the fluid spaces are still cold.
+    featureless = m.fluid_to_brain > 0.85 or m.air_to_brain > 0.2
+    yield (
+        _below(m.explained_within_skull, 0.45, 0.45 if featureless else 0.08),
+        f"Within the skull the atlas explains only {m.explained_within_skull:.0%} of the variance: "
+        + ("this does not look like a brain." if featureless else "look for a lesion or a misfit."),
+    )
+    yield (
+        _above(m.air_to_brain, 0.25, 0.6),
+        f"Where air should surround the head, there is {m.air_to_brain:.0%} of the brain's uptake.",
+    )
+    yield (
+        _above(m.second_opinion_mm, 3.5, 6.0),
+        f"A second, rough registration puts the brain {m.second_opinion_mm:.1f} mm elsewhere.",
+    )
+    yield (
+        _above(m.affine_oddness, 5.5, 9.0),
+        f"The head's size or shape is {m.affine_oddness:.1f} standard deviations from the usual.",
+    )
+    yield (
+        _below(min(m.jacobian_min, 1 / max(m.jacobian_max, 1e-9)), 0.25, 0.05),
+        f"The deformation changes volumes by {m.jacobian_min:.2f} to {m.jacobian_max:.2f} times.",
+    )
+    yield (
+        _below(m.brain_coverage, 0.9, 0.5),
+        f"Only {m.brain_coverage:.0%} of the brain is in the field of view.",
+    )
+
+
+def motion_findings(largest_mm: float) -> list[Finding]:
+    status = _above(largest_mm, 5.0, 20.0)
+    reason = (
+        f"The head moved {largest_mm:.1f} mm among the frames used. They were realigned, but "
+        "motion within a frame and against the attenuation map remains."
+    )
+    return [] if status == PASS else [(status, reason)]
+
+
+def read_decisions(path: Path) -> dict[tuple[str, str], dict[str, str]]:
+    """A person's decisions, by scan and method. The method is "" where it holds for all."""
+    decisions: dict[tuple[str, str], dict[str, str]] = {}
+    for row in read_user_table(path, ("scan", "decision")):
+        row = {column_key(name): cell for name, cell in row.items()}
+        if not row["decision"]:
+            continue
+        status = _DECISIONS.get(row["decision"].casefold())
+        if not status:
+            raise PetnormError(
+                f"{path}: the decision on {row['scan']} is {row['decision']!r}, "
+                "and must be accept or reject"
+            )
+        key = stem_of(Path(row["scan"]).name), row.get("method", "")
+        if decisions.setdefault(key, row | {"status": status})["status"] != status:
+            raise PetnormError(f"{path} both accepts and rejects {row['scan']}")
+    return decisions
+
+
+def decision_on(path: Path | None, stem: str, desc: str) -> dict[str, str] | None:
+    decisions = read_decisions(path) if path else {}
+    return decisions.get((stem, desc)) or decisions.get((stem, ""))

@@ -1,0 +1,197 @@
+"""The stages that judge the fit and measure the regions."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from petnorm_workflows.errors import PetnormError
+from petnorm_workflows.io import names
+from petnorm_workflows.io.files import Row
+from petnorm_workflows.measure import user_regions, verdict
+from petnorm_workflows.measure.calibration import centiloid_equation
+from petnorm_workflows.measure.quality import measure_fit
+from petnorm_workflows.measure.regions import FULL_COVERAGE, Region, packaged_regions
+from petnorm_workflows.measure.suvr import Conditions, suvr_table
+from petnorm_workflows.measure.tracers import find_tracer
+from petnorm_workflows.methods.atlas import load_atlas
+from petnorm_workflows.methods.preparation import StaticImage
+from petnorm_workflows.pipeline.acquiring import frame_columns
+from petnorm_workflows.pipeline.provenance import FORMAT_VERSION
+from petnorm_workflows.pipeline.resampling import pull_frames, suvr_image_files
+from petnorm_workflows.pipeline.scan import Scan
+from petnorm_workflows.pipeline.values import (
+    Acquisition,
+    Derivatives,
+    Fit,
+    Measurements,
+    mirror_doubt,
+    with_sidecar,
+)
+from petnorm_workflows.spatial.grid import STANDARD_GRID, Volume
+from petnorm_workflows.spatial.transform import Transform
+
+Quality = dict[str, Any]  # the content of the _qc.json file
+
+
+def assess(
+    pet: StaticImage,
+    acquisition: Acquisition,
+    fit: Fit,
+    normalized: Volume,
+    decisions_file: Path | None,
+) -> tuple[Quality, Derivatives]:
+    measures = measure_fit(pet.working, load_atlas(), fit.standard_to_scan, fit.position)
+    motion_mm = max(np.array(acquisition.motion_mm)[np.flatnonzero(acquisition.frame_weights)])
+    findings = verdict.fit_findings(measures) + verdict.motion_findings(motion_mm)
+    warnings = [*acquisition.warnings, *fit.details.get("Warnings", ())]
+    if doubt := mirror_doubt(acquisition, fit):
+        warnings.append(_sides_reason(doubt))
+    tracer = find_tracer(acquisition.tracer)
+    coverage = {
+        name: packaged_regions()[name].mean(normalized.data)[1]
+        for name in (tracer.targets[0], tracer.references[0])
+    }
+    warnings += [
+        f"Only {share:.0%} of {name} is in the field of view."
+        for name, share in coverage.items()
+        if share < FULL_COVERAGE
+    ]
+    findings += [(verdict.WARN, warning) for warning in warnings]
+    findings.sort(key=lambda finding: finding[0] != verdict.FAIL)
+    reasons, automatic = [reason for _, reason in findings], verdict.worst(findings)
+    decision = verdict.decision_on(decisions_file, acquisition.stem, acquisition.desc)
+    if decision:
+        word = "accepted" if decision["status"] == verdict.PASS else "rejected"
+        reasons.insert(0, f"A person {word} this result; the automatic verdict was {automatic}.")
+    quality = {
+        "status": decision["status"] if decision else automatic,
+        "reasons": reasons,
+        "notes": acquisition.notes,
+        "automatic_status": automatic,
+        "decision": decision,
+        "measures": asdict(measures) | {"motion_mm": float(motion_mm), "coverage": coverage},
+        "format_version": FORMAT_VERSION,
+    }
+    return quality, {names.plain_ending(acquisition.desc, "qc.json"): quality}
+
+
+def _sides_reason(doubt: str) -> str:
+    return f"Left and right may be swapped: {doubt}. --orientation releases the sided values."
+
+
+def measure(
+    scan: Scan,
+    acquisition: Acquisition,
+    fit: Fit,
+    normalized: Volume,
+    quality: Quality,
+    target_files: tuple[Path, ...],
+    reference_files: tuple[Path, ...],
+    regions_space: str | None,
+    centaur_dir: Path | None,
+    centiloid_equations: tuple[tuple[str, float, float], ...],
+    calibration_files: tuple[Path, ...],
+) -> tuple[Measurements, Derivatives]:
+    targets, references = load_users_regions(
+        target_files, reference_files, regions_space, fit.standard_to_scan
+    )
+    tracer = find_tracer(acquisition.tracer)
+    regions = packaged_regions() | targets | references
+    if centaur_dir and tracer.kind == "tau":
+        regions |= user_regions.centaur_regions(centaur_dir)
+    equation, refusal = centiloid_equation(
+        tracer, centiloid_equations, calibration_files, acquisition.sidecar
+    )
+    failed = quality["status"] == verdict.FAIL
+    doubt = mirror_doubt(acquisition, fit)
+    conditions = Conditions(
+        tracer=tracer,
+        minutes=(acquisition.minutes[0], acquisition.minutes[1]) if acquisition.minutes else None,
+        timing=acquisition.timing,
+        withheld="The scan failed quality control." if failed else acquisition.withheld,
+        sides_withheld=doubt and _sides_reason(doubt),
+        centiloid=equation,
+        centiloid_withheld=refusal,
+        user_references=tuple(references),
+        user_targets=tuple(targets),
+    )
+    rows = [row | {"qc": quality["status"]} for row in suvr_table(normalized.data, regions, conditions)]
+    primary = conditions.references[0]
+    reference_row = next(row for row in rows if row["region"] == row["reference"] == primary)
+    dynamic = scan.frame_count > 1 and not failed
+    measurements = Measurements(
+        rows=rows,
+        targets=list(dict.fromkeys((*tracer.targets, *targets))),
+        reference=primary,
+        reference_mean=reference_row["uptake"] if reference_row["suvr"] else None,
+        curves=_curves(scan, acquisition, fit, regions) if dynamic else [],
+    )
+    return measurements, _files(normalized, regions, acquisition, fit, measurements)
+
+
+def load_users_regions(
+    target_files: tuple[Path, ...],
+    reference_files: tuple[Path, ...],
+    regions_space: str | None,
+    standard_to_scan: Transform | None,
+) -> tuple[dict[str, Region], dict[str, Region]]:
+    """The targets and the references, under names that no other region has."""
+    origins: dict[str, Path | None] = dict.fromkeys(packaged_regions())
+
+    def load(paths: tuple[Path, ...]) -> dict[str, Region]:
+        loaded = {}
+        for path in paths:
+            space = user_regions.space_of(path, regions_space)
+            for name, region in user_regions.read_regions(path, space, standard_to_scan).items():
+                name = f"user_{name}" if name in packaged_regions() else name
+                if origins.setdefault(name, path) != path:
+                    raise PetnormError(f"{path} and {origins[name]} both have a region {name}")
+                loaded[name] = region
+        return loaded
+
+    return load(target_files), load(reference_files)
+
+
+def _curves(scan: Scan, acquisition: Acquisition, fit: Fit, regions: dict[str, Region]) -> list[Row]:
+    """Each region's mean in each frame."""
+    if mirror_doubt(acquisition, fit):
+        regions = {name: region for name, region in regions.items() if not region.one_sided}
+    image = np.zeros(STANDARD_GRID.shape, np.float32)
+    for region in regions.values():
+        image.put(region.voxels, 1)
+    voxels = np.flatnonzero(image)
+    points = fit.standard_to_scan.map(STANDARD_GRID.points().reshape(3, -1).take(voxels, 1))
+    rows = frame_columns(acquisition)
+    frames = pull_frames(scan, acquisition, points, range(scan.frame_count))
+    # A frame with few counts has stretches of true zeros, so only the average's gaps are gaps.
+    used = np.flatnonzero(acquisition.frame_weights).tolist()
+    gaps = 0 * next(pull_frames(scan, acquisition, points, used))[1]
+    for row, (values, _) in zip(rows, frames, strict=True):
+        image.put(voxels, values + gaps)
+        means = {name: region.mean(image)[0] for name, region in regions.items()}
+        row |= {name: None if np.isnan(mean) else mean for name, mean in means.items()}
+    return rows
+
+
+def _files(
+    normalized: Volume,
+    regions: dict[str, Region],
+    acquisition: Acquisition,
+    fit: Fit,
+    measurements: Measurements,
+) -> Derivatives:
+    desc = acquisition.desc
+    files = with_sidecar(
+        names.plain_ending(desc, "suvr.tsv"),
+        measurements.rows,
+        acquisition,
+        fit,
+        Approximations={n: one.approximation for n, one in regions.items() if one.approximation},
+    )
+    if measurements.curves:
+        ending = names.plain_ending(desc, "tacs.tsv")
+        described = "Regional means in the input's units. Times are seconds after injection."
+        files |= with_sidecar(ending, measurements.curves, acquisition, fit, Description=described)
+    return files | suvr_image_files(normalized, names.STANDARD_SPACE, acquisition, fit, measurements)

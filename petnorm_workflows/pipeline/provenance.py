@@ -1,0 +1,94 @@
+"""What a result was made from, by content, so that a change never gets an old result."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import asdict
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import petnorm_workflows
+from petnorm_workflows.io.names import without_extension
+from petnorm_workflows.measure.verdict import decision_on
+from petnorm_workflows.pipeline.settings import Settings
+
+# Of sidecars, records, templates and calibrations. Raise it only together with a migration.
+FORMAT_VERSION = 1
+# The settings that change what a row's SUVR or Centiloid means.
+_POOLED_BY = (
+    *("method", "refine", "atlas_file", "template_files", "pca_template_file"),
+    *("window", "all_frames", "target_fwhm", "target_files", "reference_files", "regions_space"),
+    *("centiloid_equations", "calibration_files"),
+)
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def content_digest(path: Path) -> str:
+    """Of a folder's files, or of a file with those that complete it: a header, a table of names."""
+    if path.is_dir():
+        parts = sorted(part for part in path.rglob("*") if part.is_file())
+    else:
+        stem = without_extension(path.name)
+        endings = (".hdr", ".hdr.gz", ".img", ".img.gz", ".mat", ".tsv")
+        others = (path.with_name(stem + ending) for ending in endings)
+        parts = [path, *(part for part in others if part != path and part.is_file())]
+    hashes = [file_digest(part) for part in parts]
+    return hashes[0] if len(hashes) == 1 else digest(hashes)
+
+
+@cache
+def build() -> str:
+    """The version with a hash of the code and data that make the numbers."""
+    root = Path(petnorm_workflows.__file__).parent
+    folders = ("data", "spatial", "io", "methods", "measure", "pipeline")
+    paths = sorted(path for folder in folders for path in (root / folder).glob("*.*"))
+    return f"{petnorm_workflows.__version__}+{digest([file_digest(p) for p in paths])[:8]}"
+
+
+@cache
+def software_versions() -> dict[str, str]:
+    return {"petnorm": build()} | {name: version(name) for name in ("numpy", "numba", "nibabel")}
+
+
+def describe(settings: Settings) -> dict[str, Any]:
+    """The settings for a sidecar, with each file as its name and hash."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, Path):
+            return {"name": value.name, "sha256": content_digest(value)}
+        return [plain(item) for item in value] if isinstance(value, tuple) else value
+
+    described = asdict(settings)
+    del described["decisions_file"]  # a decision on another scan changes nothing for this one
+    unused = {"template": "template_files", "pca": "pca_template_file", "atlas": "refine"}
+    for method, name in unused.items():
+        if method != settings.method:
+            del described[name]
+    return {name: plain(value) for name, value in described.items()}
+
+
+def pooling_key(described: Mapping[str, Any]) -> str:
+    """Equal for results that may go into one statistic."""
+    return digest([build(), [described.get(name) for name in _POOLED_BY]])[:12]
+
+
+def fingerprint(
+    inputs: list[Path | None], metadata: Mapping[str, Any], stem: str, settings: Settings
+) -> dict[str, Any]:
+    return {
+        "Inputs": [content_digest(path) for path in inputs if path],
+        "Metadata": digest(metadata),
+        "Settings": digest(describe(settings)),
+        "Decision": digest(decision_on(settings.decisions_file, stem, settings.desc)),
+        "Version": build(),
+    }

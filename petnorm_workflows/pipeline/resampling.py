@@ -1,0 +1,184 @@
+"""The stages that carry the scan into each output space, and the regions into the scan's."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from petnorm_workflows.errors import PetnormError
+from petnorm_workflows.io import names, spaces
+from petnorm_workflows.io.images import new_nifti, to_nifti
+from petnorm_workflows.io.transforms import to_itk_field
+from petnorm_workflows.measure.regions import packaged_regions, parcellation
+from petnorm_workflows.methods.preparation import finite, smooth_measured, with_gaps
+from petnorm_workflows.pipeline.scan import Scan
+from petnorm_workflows.pipeline.values import (
+    Acquisition,
+    Derivatives,
+    Fit,
+    Measurements,
+    with_sidecar,
+)
+from petnorm_workflows.spatial.affine import nearest_rotation
+from petnorm_workflows.spatial.grid import LATTICE, STANDARD_GRID, Grid, Volume
+from petnorm_workflows.spatial.sampling import sample, sample_labels
+from petnorm_workflows.spatial.transform import Transform
+
+
+def resample(
+    scan: Scan, acquisition: Acquisition, fit: Fit, warp_frames: bool
+) -> tuple[Volume, Derivatives]:
+    """The normalized image, with NaN where nothing was measured, and the files of it."""
+    if not fit.standard_to_scan.relative_volume().min() > 0:
+        raise PetnormError("the deformation has folded")
+    points = fit.standard_to_scan.map(STANDARD_GRID.points())
+    image, measured = _pull_average(scan, acquisition, points)
+    nifti = new_nifti(image, STANDARD_GRID)
+    files = with_sidecar(names.image_ending(acquisition.desc), nifti, acquisition, fit)
+    files |= _transform_files(fit.standard_to_scan, names.STANDARD_SPACE, scan, acquisition, fit)
+    if warp_frames:
+        files |= _frame_files(scan, acquisition, fit, points)
+    return Volume(measured, STANDARD_GRID), files
+
+
+def pull_frames(
+    scan: Scan, acquisition: Acquisition, points: np.ndarray, indices: Iterable[int]
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each frame at the points, straight from the original: as it is, and with NaN in its gaps.
+
+    Both are NaN beyond the field of view.
+    """
+    chosen = acquisition.sidecar["Settings"]
+    added_mm = ((chosen["target_fwhm"] or 0) ** 2 - (chosen["scanner_fwhm"] or 0) ** 2) ** 0.5
+    for index in indices:
+        frame, motion = scan.frame(index), np.array(acquisition.motion[index])
+        measured = with_gaps(frame)
+        if added_mm:
+            frame = measured = smooth_measured(measured, added_mm)
+        yield sample(finite(frame), points, np.nan, motion), sample(measured, points, np.nan, motion)
+
+
+def _pull_average(
+    scan: Scan, acquisition: Acquisition, points: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The image to write, with zero beyond the field of view as in ITK, and the one to measure."""
+    used = np.flatnonzero(acquisition.frame_weights).tolist()
+    totals = np.zeros((2, *points.shape[1:]), np.float32)
+    for index, pair in zip(used, pull_frames(scan, acquisition, points, used), strict=True):
+        for total, values in zip(totals, pair, strict=True):
+            values *= np.float32(acquisition.frame_weights[index])
+            total += values
+    return zero_gaps(totals[0]), totals[1]
+
+
+def zero_gaps(values: np.ndarray) -> np.ndarray:
+    return np.where(np.isnan(values), np.float32(0), values)
+
+
+def _frame_files(scan: Scan, acquisition: Acquisition, fit: Fit, points: np.ndarray) -> Derivatives:
+    frames = np.empty((*STANDARD_GRID.shape, scan.frame_count), np.float32, order="F")
+    for index, pair in enumerate(pull_frames(scan, acquisition, points, range(scan.frame_count))):
+        frames[..., index] = zero_gaps(pair[0])
+    timing = {}
+    if acquisition.frame_minutes:
+        starts, ends = 60 * np.array(acquisition.frame_minutes).T
+        timing = {"FrameTimesStart": starts.tolist(), "FrameDuration": (ends - starts).tolist()}
+        timing["InjectionStart"] = 0
+    ending = names.image_ending(f"{acquisition.desc}Frames")
+    return with_sidecar(ending, new_nifti(frames, STANDARD_GRID), acquisition, fit, **timing)
+
+
+def _field_grid(scan: Scan, standard_to_scan: Transform) -> Grid:
+    """Over the scan, and over wherever the standard box lands, so that every round trip closes."""
+    landed = standard_to_scan.map(LATTICE.every(6).points()).reshape(3, -1)
+    axes = nearest_rotation(scan.grid.voxel_to_world)
+    return Grid.around(np.hstack([scan.grid.corners(), landed]), axes, 3.0)
+
+
+def _transform_files(
+    space_to_scan: Transform, space: str, scan: Scan, acquisition: Acquisition, fit: Fit
+) -> Derivatives:
+    back = space_to_scan.inverse(_field_grid(scan, space_to_scan))
+    files: Derivatives = {}
+    for transform, source, target in ((space_to_scan, "pet", space), (back, space, "pet")):
+        described = f"ITK displacement field, affine included, to pull {source} images to {target}."
+        ending = names.transform_ending(acquisition.desc, source, target)
+        files |= with_sidecar(
+            ending, to_itk_field(transform), acquisition, fit, Description=described
+        )
+    return files
+
+
+def suvr_image_files(
+    measured: Volume,
+    space: str,
+    acquisition: Acquisition,
+    fit: Fit,
+    measurements: Measurements,
+    **fields: str,
+) -> Derivatives:
+    if measurements.reference_mean is None:
+        return {}
+    data = zero_gaps(measured.data) / np.float32(measurements.reference_mean)
+    ending = names.image_ending(f"{acquisition.desc}Suvr", space)
+    fields |= {"Units": "1", "ReferenceRegion": measurements.reference}
+    return with_sidecar(ending, new_nifti(data, measured.grid), acquisition, fit, **fields)
+
+
+def export(
+    scan: Scan,
+    acquisition: Acquisition,
+    fit: Fit,
+    measurements: Measurements,
+    output_spaces: tuple[str, ...],
+) -> Derivatives:
+    """The files of the further output spaces."""
+    files: Derivatives = {}
+    for space in map(spaces.OutputSpace.parse, output_spaces):
+        if space.name == spaces.SCAN_SPACE:
+            files |= _region_files(scan, acquisition, fit, measurements)
+        elif space.label != names.STANDARD_SPACE:
+            files |= _space_files(space, scan, acquisition, fit, measurements)
+    return files
+
+
+def _space_files(
+    space: spaces.OutputSpace,
+    scan: Scan,
+    acquisition: Acquisition,
+    fit: Fit,
+    measurements: Measurements,
+) -> Derivatives:
+    files: Derivatives = {}
+    to_scan = fit.standard_to_scan
+    if space.name != names.STANDARD_SPACE:
+        to_scan = to_scan.after(spaces.to_standard(space.name), space.field_grid)
+        files = _transform_files(to_scan, space.name, scan, acquisition, fit)
+    grid = space.grid
+    image, measured = _pull_average(scan, acquisition, to_scan.map(grid.points()))
+    fields = {"Resolution": f"{space.resolution_mm} mm"} if space.resolution_mm else {}
+    ending = names.image_ending(acquisition.desc, space.label)
+    files |= with_sidecar(ending, new_nifti(image, grid), acquisition, fit, **fields)
+    return files | suvr_image_files(
+        Volume(measured, grid), space.label, acquisition, fit, measurements, **fields
+    )
+
+
+def _region_files(
+    scan: Scan, acquisition: Acquisition, fit: Fit, measurements: Measurements
+) -> Derivatives:
+    """The parcellation, and the main targets and reference, which overlap it, as masks."""
+    to_standard = fit.standard_to_scan.inverse(_field_grid(scan, fit.standard_to_scan))
+    points = to_standard.map(scan.grid.points())
+    atlas, regions, desc = parcellation(), packaged_regions(), acquisition.desc
+    images = {names.plain_ending(desc, "dseg.nii.gz"): atlas.labels}
+    for name in (*measurements.targets, measurements.reference):
+        if name in regions:
+            label = name.title().replace("_", "")
+            mask = regions[name].mask().astype(np.uint8)
+            images[f"label-{label}_{names.plain_ending(desc, 'mask.nii.gz')}"] = mask
+    rows = [{"index": index, "name": name} for index, name in enumerate(atlas.names, 1)]
+    files: Derivatives = {names.plain_ending(desc, "dseg.tsv"): rows}
+    for ending, labels in images.items():
+        carried = Volume(sample_labels(Volume(labels, STANDARD_GRID), points), scan.grid)
+        files |= with_sidecar(ending, to_nifti(carried), acquisition, fit)
+    return files

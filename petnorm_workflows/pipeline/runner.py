@@ -1,0 +1,100 @@
+"""Run the stages directly, in memory."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
+from typing import Any
+
+from petnorm_workflows.compute import threads
+from petnorm_workflows.errors import PetnormError
+from petnorm_workflows.io.spaces import OutputSpace
+from petnorm_workflows.measure.calibration import check_equations
+from petnorm_workflows.measure.user_regions import centaur_regions
+from petnorm_workflows.measure.verdict import read_decisions
+from petnorm_workflows.methods.atlas import load_atlas
+from petnorm_workflows.pipeline import provenance, records
+from petnorm_workflows.pipeline.measuring import load_users_regions
+from petnorm_workflows.pipeline.records import Job, Record
+from petnorm_workflows.pipeline.scan import Scan
+from petnorm_workflows.pipeline.settings import Settings
+from petnorm_workflows.pipeline.stages import FILES, stages_for
+
+log = logging.getLogger("petnorm")
+
+
+def check_settings(settings: Settings) -> None:
+    """Open every file that the settings name, so that a wrong one stops a batch at its start."""
+    try:
+        provenance.describe(settings)
+        for space in settings.output_spaces:
+            OutputSpace.parse(space)
+        check_equations(settings.centiloid_equations, settings.calibration_files)
+        if settings.atlas_file:
+            load_atlas(settings.atlas_file)
+        if settings.target_files or settings.reference_files:
+            chosen = settings.target_files, settings.reference_files, settings.regions_space
+            load_users_regions(*chosen, None)
+        if settings.centaur_dir:
+            centaur_regions(settings.centaur_dir)
+        if settings.decisions_file:
+            read_decisions(settings.decisions_file)
+    except OSError as error:
+        raise PetnormError(cause_of(error)) from error
+
+
+def run_stages(inputs: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
+    """Every value that the stages give, with all their output files under ``files``."""
+    values, files = dict(inputs), {}
+    for stage in stages_for(settings):
+        values |= stage.run(values, settings)
+        files |= values.pop(FILES, {})
+    return values | {FILES: files}
+
+
+def run_job(job: Job, thread_count: int = 1) -> Record:
+    """Process one scan unless that has been done. An error ends in the record, not in a raise."""
+    try:
+        if record := records.finished_record(job):
+            return record | {"Reused": True}
+        records.retire(job)
+        with threads(thread_count):
+            scan = Scan(job.pet_file, job.metadata)
+            fingerprint = job.fingerprint()
+            values = run_stages({"scan": scan, "t1": job.t1_file}, job.settings)
+            results = (values[name] for name in (FILES, "acquisition", "quality", "measurements"))
+            return records.publish(job, fingerprint, *results)
+    except Exception as error:
+        log.debug("%s failed", job.pet_file, exc_info=not isinstance(error, PetnormError))
+        return records.record_error(job, cause_of(error))
+
+
+def cause_of(error: BaseException) -> str:
+    """One line for a user."""
+    if isinstance(error, PetnormError):
+        cause = str(error)
+    elif isinstance(error, MemoryError):
+        cause = "there is not enough memory"
+    elif isinstance(error, OSError) and error.strerror:
+        place = Path(error.filename or "")
+        place = place.parent if place.suffix == ".partial" else place
+        cause = f"{error.strerror}: {place}" if error.filename else error.strerror
+    else:
+        cause = f"unexpected {type(error).__name__}: {error}"
+    return " ".join(cause.split())
+
+
+def run_jobs(
+    jobs: Sequence[Job], thread_count: int, done: Callable[[Job, Record], None], at_once: int = 0
+) -> None:
+    """Scans side by side where there are several, which beats threads within each."""
+    workers = max(min(at_once or thread_count, thread_count, len(jobs)), 1)
+    pool = ThreadPoolExecutor(workers)
+    # The outer block keeps BLAS on one thread while the scans' own blocks begin and end.
+    with threads(1):
+        try:
+            futures = {pool.submit(run_job, job, thread_count // workers): job for job in jobs}
+            for future in as_completed(futures):
+                done(futures[future], future.result())
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
