@@ -16,6 +16,7 @@ from anatomy import Anatomy, standard_anatomy
 from atlas_regions import atlas_regions
 from measured_regions import parcellation, reference_masks
 from other_spaces import TEMPLATES, to_standard
+from simulated_template import build_simulated_template
 from sources import Sources
 
 from petnorm_workflows import data
@@ -63,6 +64,9 @@ class Builder:
             field = to_standard(self.anatomy, self.sources, space).displacement
             save(field, f"{space}_to_standard.nii.gz")
 
+    def pca_template(self) -> None:
+        build_simulated_template()
+
 
 def save_names(names: Iterable[str], file: str) -> None:
     rows = [{"index": index, "name": name} for index, name in enumerate(names, 1)]
@@ -89,7 +93,7 @@ def dice(first: np.ndarray, second: np.ndarray) -> float:
     return 2 * np.minimum(first, second).sum() / (first.sum() + second.sum())
 
 
-PARTS = ("atlas", "regions", "spaces")
+PARTS = ("atlas", "regions", "spaces", "pca_template")
 
 if __name__ == "__main__":
     if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(PARTS):

@@ -32,9 +32,22 @@ def transform_ending(desc: str, source: str = "pet", target: str = STANDARD_SPAC
     return f"from-{source}_to-{target}_mode-image_desc-{desc}_xfm.nii.gz"
 
 
+def rigid_ending(desc: str) -> str:
+    return transform_ending(desc, "pet", "T1w").replace(".nii.gz", ".txt")
+
+
+def tissue_ending(desc: str, label: str) -> str:
+    return f"space-T1w_label-{label}_desc-{desc}_probseg.nii.gz"
+
+
 def plain_ending(desc: str, suffix: str) -> str:
     return f"desc-{desc}_{suffix}"
 
 
 def sidecar_name(name: str) -> str:
     return f"{without_extension(name).removesuffix('.tsv').removesuffix('.txt')}.json"
+
+
+def natural_order(label: str) -> list[str | int]:
+    """A sort key that puts wave2 before wave10."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", label))]

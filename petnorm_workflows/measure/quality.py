@@ -9,6 +9,7 @@ from petnorm_workflows.methods.atlas import BRAIN, INTRACRANIAL, Atlas
 from petnorm_workflows.methods.linear_fit import explained_share, oddness
 from petnorm_workflows.methods.positioning import Level
 from petnorm_workflows.methods.refinement import ROUGH, refine
+from petnorm_workflows.methods.similarity import entropy
 from petnorm_workflows.spatial.filters import erode
 from petnorm_workflows.spatial.grid import LATTICE, Volume
 from petnorm_workflows.spatial.sampling import sample
@@ -89,11 +90,6 @@ def mutual_information(normalized: np.ndarray, atlas: Atlas) -> float:
     pairs = atlas.most_likely[used] * 32 + bins
     joint = np.bincount(pairs, minlength=32 * len(atlas.names)).reshape(-1, 32)
     return entropy(joint.sum(0)) + entropy(joint.sum(1)) - entropy(joint)
-
-
-def entropy(counts: np.ndarray) -> float:
-    shares = counts[counts > 0] / counts.sum()
-    return float(-(shares @ np.log(shares)))
 
 
 def _object_size_mm(scan: Volume) -> list[float]:

@@ -17,7 +17,7 @@ from petnorm_workflows.spatial.grid import LATTICE, Volume, make_affine
 _PITCHES_DEGREES = (-56, -28, 0, 28, 56)
 # The head is looked for in this much of the top of the body.
 _REACHES_MM = (110, 200)
-_BRAIN_CENTRE_MM = np.array([0.0, -18.0, 12.0])
+BRAIN_CENTRE_MM = np.array([0.0, -18.0, 12.0])
 # Heads fitted the wrong way up or round have reached a merit of 1.65; most right fits pass 2.3.
 _DOUBTFUL_MERIT = 2.0
 
@@ -75,7 +75,7 @@ def _starts(
         centre = np.average(points, 1, values * near_top)
         for pitch in np.radians(pitches_degrees):
             linear = upright @ rotation(np.array([pitch, 0, 0])) * usual_size
-            starts.append(make_affine(linear, centre - linear @ _BRAIN_CENTRE_MM))
+            starts.append(make_affine(linear, centre - linear @ BRAIN_CENTRE_MM))
     return starts
 
 

@@ -39,6 +39,7 @@ def acquire(scan: Scan, settings: Settings) -> tuple[StaticImage, Acquisition, D
         notes.append(f"{spikes} lone, very hot voxels were given their neighbours' median.")
     if window.note:
         (notes if window.timing == windows.UNVERIFIED else warnings).append(window.note)
+    warnings += scan.metadata.get("T1Warnings", [])
     withheld = window.note if window.timing == windows.UNPLACED else None
     if lacks_attenuation_correction(scan.stem, scan.metadata):
         withheld = "The scan has no attenuation correction, so it gives no SUVR."
@@ -112,6 +113,7 @@ def _sidecar(
         "Sources": [scan.metadata.get("SourceURI", scan.name)],
         "SkullStripped": False,
         **{name: str(scan.metadata[name]) for name in _PASSED_ON if name in scan.metadata},
+        **{name: scan.metadata[name] for name in ("T1GapDays",) if name in scan.metadata},
         "TracerName": tracer.name,
         "MinutesAfterInjection": list(window.minutes) if window.minutes else None,
         "Timing": window.timing,

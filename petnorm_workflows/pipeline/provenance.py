@@ -83,10 +83,10 @@ def pooling_key(described: Mapping[str, Any]) -> str:
 
 
 def fingerprint(
-    inputs: list[Path | None], metadata: Mapping[str, Any], stem: str, settings: Settings
+    inputs: list[Path], metadata: Mapping[str, Any], stem: str, settings: Settings
 ) -> dict[str, Any]:
     return {
-        "Inputs": [content_digest(path) for path in inputs if path],
+        "Inputs": [content_digest(path) for path in inputs],
         "Metadata": digest(metadata),
         "Settings": digest(describe(settings)),
         "Decision": digest(decision_on(settings.decisions_file, stem, settings.desc)),

@@ -54,7 +54,7 @@ class Job:
 
     def fingerprint(self) -> dict[str, Any]:
         metadata = sidecar_of(self.pet_file) if self.metadata is None else self.metadata
-        inputs = [self.pet_file, self.t1_file]
+        inputs = [path for path in (self.pet_file, self.t1_file) if path and path.exists()]
         return provenance.fingerprint(inputs, metadata, self.stem, self.settings)
 
 
@@ -95,7 +95,7 @@ def finished_record(job: Job) -> Record | None:
         )
     except (OSError, PetnormError):
         return None
-    return record if current else None
+    return record | {"Reused": True} if current else None
 
 
 def retire(job: Job) -> None:

@@ -19,8 +19,10 @@ from petnorm_workflows.pipeline.records import Job, Record
 from petnorm_workflows.pipeline.scan import Scan
 from petnorm_workflows.pipeline.settings import Settings
 from petnorm_workflows.pipeline.stages import FILES, stages_for
+from petnorm_workflows.pipeline.templates import load_pca_template, load_templates
 
 log = logging.getLogger("petnorm")
+log.addHandler(logging.NullHandler())
 
 
 def check_settings(settings: Settings) -> None:
@@ -32,6 +34,10 @@ def check_settings(settings: Settings) -> None:
         check_equations(settings.centiloid_equations, settings.calibration_files)
         if settings.atlas_file:
             load_atlas(settings.atlas_file)
+        if settings.method == "template":
+            load_templates(settings.template_files)
+        if settings.method == "pca":
+            load_pca_template(settings.pca_template_file).check_suits(settings.tracer)
         if settings.target_files or settings.reference_files:
             chosen = settings.target_files, settings.reference_files, settings.regions_space
             load_users_regions(*chosen, None)
@@ -56,7 +62,7 @@ def run_job(job: Job, thread_count: int = 1) -> Record:
     """Process one scan unless that has been done. An error ends in the record, not in a raise."""
     try:
         if record := records.finished_record(job):
-            return record | {"Reused": True}
+            return record
         records.retire(job)
         with threads(thread_count):
             scan = Scan(job.pet_file, job.metadata)

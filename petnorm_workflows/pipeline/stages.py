@@ -1,11 +1,16 @@
 """Each method's stages in order. The direct runner and the Nipype graphs both read this."""
 
 import inspect
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from petnorm_workflows.pipeline import acquiring, atlas_route, measuring, reporting, resampling
+from petnorm_workflows.errors import PetnormError
+from petnorm_workflows.io.images import ImageFile
+from petnorm_workflows.pipeline import acquiring, atlas_route, measuring, other_routes, reporting, resampling
+from petnorm_workflows.pipeline.scan import KEPT_BYTES
 from petnorm_workflows.pipeline.settings import DESCRIPTIONS, Settings
 
 FILES = "files"  # a stage's share of the output files
@@ -51,6 +56,11 @@ SEGMENT_COARSELY = Stage(atlas_route.segment_coarsely, ("fit",))
 GENERATE_ATLAS = Stage(atlas_route.generate_atlas, ("adaptive_atlas",))
 REGISTER_FINALLY = Stage(atlas_route.register_finally, ("fit",))
 REFINE = Stage(atlas_route.refine, ("fit",))
+REGISTER_TO_COMPONENTS = Stage(other_routes.register_to_components, ("fit",))
+REFINE_HINDBRAIN = Stage(other_routes.refine_hindbrain, ("fit",))
+REGISTER_TO_TEMPLATES = Stage(other_routes.register_to_templates, ("fit",))
+SEGMENT_T1 = Stage(other_routes.segment_t1, ("segmented_t1",), memory_gb=1.0)
+COREGISTER = Stage(other_routes.coregister, ("fit", FILES))
 RESAMPLE = Stage(resampling.resample, ("normalized", FILES))
 ASSESS = Stage(measuring.assess, ("quality", FILES))
 MEASURE = Stage(measuring.measure, ("measurements", FILES))
@@ -61,6 +71,9 @@ _PAPERS_THREE = (SEGMENT_COARSELY, GENERATE_ATLAS, REGISTER_FINALLY)
 _REGISTRATION = {
     "atlas": (*_PAPERS_THREE, REFINE),
     "atlasNoRefine": _PAPERS_THREE,
+    "pca": (REGISTER_TO_COMPONENTS, REFINE_HINDBRAIN),
+    "template": (REGISTER_TO_TEMPLATES,),
+    "mri": (SEGMENT_T1, COREGISTER),
 }
 
 
@@ -70,3 +83,22 @@ def stages_for(settings: Settings) -> tuple[Stage, ...]:
         *([EXPORT] if settings.output_spaces else []),
         *([REPORT] if settings.report else []),
     )
+
+
+def scan_memory_gb(path: Path, settings: Settings) -> float:
+    """What an image adds to a stage's memory, by its header."""
+    try:
+        file = ImageFile(path)
+    except PetnormError:
+        return 0.0  # it will fail before it needs any
+    frame_bytes = 4 * math.prod(file.grid.shape)
+    inverse_field_bytes = 80 * frame_bytes / 4 * file.grid.voxel_mm3 / 27
+    frames_bytes = file.frame_count * (frame_bytes / 4 + 9e6 * settings.warp_frames)
+    kept_bytes = min(file.frame_count * frame_bytes, KEPT_BYTES)
+    return (8 * frame_bytes + inverse_field_bytes + frames_bytes + kept_bytes) / 2**30
+
+
+def memory_gb(pet_file: Path, t1_file: Path | None, settings: Settings) -> float:
+    """The peak of all stages in one process."""
+    images = sum(scan_memory_gb(path, settings) for path in (pet_file, t1_file) if path)
+    return 0.2 + max(stage.memory_gb for stage in stages_for(settings)) + images

@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 
 import numpy as np
@@ -65,6 +65,17 @@ def picture(
         draw.text((left + 8, 4), sides[0] + mark, "white", font)
         draw.text((right - 8, 4), sides[1] + mark, "white", font, "ra")
         draw.text((left + 8, canvas.height - 4), f"{axis} = {at_mm:g}", "silver", font, "ld")
+    return canvas
+
+
+def stacked(rows: Mapping[str, Image.Image]) -> Image.Image:
+    """Pictures one above another, each with its label on the left."""
+    width, height = next(iter(rows.values())).size
+    canvas = Image.new("RGB", (width + 110, height * len(rows)))
+    for index, (label, row) in enumerate(rows.items()):
+        canvas.paste(row, (110, index * height))
+        at = 8, (index + 0.5) * height
+        ImageDraw.Draw(canvas).text(at, label, "white", ImageFont.load_default(18), "lm")
     return canvas
 
 

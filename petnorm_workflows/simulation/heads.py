@@ -1,9 +1,5 @@
-"""Seeded, simulated brain scans with known deformations, made from the packaged atlas.
+"""Simulated heads, and scanners to put them in."""
 
-They share their anatomy with the atlas, so they test the software and flatter its accuracy.
-"""
-
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 
@@ -13,59 +9,13 @@ from scipy.special import ndtr
 from petnorm_workflows.io import packaged
 from petnorm_workflows.methods.atlas import load_atlas
 from petnorm_workflows.methods.linear_fit import USUAL_LOG_STRETCH
+from petnorm_workflows.simulation.uptake import LAYERS, Uptake
 from petnorm_workflows.spatial.affine import rotation
 from petnorm_workflows.spatial.filters import shrink, smooth
 from petnorm_workflows.spatial.grid import LATTICE, STANDARD_GRID, Grid, Volume, make_affine
 from petnorm_workflows.spatial.sampling import sample
 from petnorm_workflows.spatial.solver import CosineBasis
 from petnorm_workflows.spatial.transform import Transform
-
-# Levels by tissue, or by region where that differs. Round figures that give the familiar pictures.
-Uptake = Mapping[str, float]
-_STRIATUM = ("caudate", "anterior putamen", "posterior putamen")
-_SPARED = {"sensorimotor": 0.6, "lateral occipital": 0.7, "medial occipital": 0.6}
-_LAYERS = ("white", "grey", "cortex", "ventricle", "csf", "bone", "soft", "air")
-
-
-def _levels(cortex: float, grey: float, white: float, bone: float, soft: float) -> dict[str, float]:
-    return dict(zip(_LAYERS, (white, grey, cortex, 0.05, 0.1, bone, soft, 0.0), strict=True))
-
-
-def _striatum(caudate: float, anterior: float, posterior: float) -> dict[str, float]:
-    levels = zip(_STRIATUM, (caudate, anterior, posterior), strict=True)
-    return {f"{side} {part}": level for part, level in levels for side in ("left", "right")}
-
-
-def fdg(deficit: float = 0.0) -> Uptake:
-    """``deficit`` is the share of uptake lost in the regions that Alzheimer's disease affects."""
-    affected = ("inferior parietal", "posterior cingulate", "precuneus")
-    lowered = {name: 1.4 * (1 - deficit) for name in (*affected, "middle and inferior temporal")}
-    return _levels(1.4, 1.1, 0.45, 0.1, 0.25) | _striatum(1.4, 1.5, 1.5) | lowered
-
-
-def amyloid(burden: float, white: float = 2.1) -> Uptake:
-    """``burden`` is 0 for a negative scan and 1 for a typical one in Alzheimer's disease."""
-    rise = 1.5 * burden
-    spared = {name: 1 + rise * share for name, share in _SPARED.items()}
-    spared |= {"medial temporal": 1 + 0.3 * rise, "thalamus": 1.4 + 0.3 * rise}
-    striatum = _striatum(1.1 + rise, 1.2 + rise, 1.3 + 0.8 * rise)
-    return _levels(1 + rise, 1.0, white, 0.6, 0.5) | spared | striatum
-
-
-def tau(burden: float) -> Uptake:
-    raised = ("medial temporal", "middle and inferior temporal", "amygdala", "inferior parietal")
-    off_target = _striatum(1.3, 1.6, 1.6) | {"choroid plexus": 2.0, "pallidum": 1.7}
-    return _levels(1.15, 1.0, 1.15, 0.7, 0.6) | off_target | dict.fromkeys(raised, 1.2 + burden)
-
-
-def dopamine(loss: float = 0.0) -> Uptake:
-    """``loss`` is the share of the putamen's specific binding that is gone."""
-    striatum = _striatum(1 + 4 * (1 - loss / 2), 1 + 4 * (1 - loss), 1 + 4 * (1 - loss) ** 2)
-    return _levels(1.0, 1.0, 1.0, 0.3, 0.4) | striatum
-
-
-def t1_weighted() -> Uptake:
-    return _levels(0.6, 0.62, 1.0, 0.12, 0.9) | {"ventricle": 0.15, "csf": 0.2, "eyes": 0.2}
 
 
 @dataclass(frozen=True)
@@ -124,10 +74,10 @@ class Head:
         atlas = load_atlas()
         total, mass = np.zeros((2, self.layers.size), np.float32)
         for name, tissue, (at, share) in zip(atlas.names, atlas.tissues, _regions(), strict=True):
-            share = share * (self.layers.take(at) == _LAYERS.index(tissue))
+            share = share * (self.layers.take(at) == LAYERS.index(tissue))
             total[at] += share * np.float32(uptake.get(name, uptake[tissue]))
             mass[at] += share
-        by_tissue = np.array([uptake[tissue] for tissue in _LAYERS], np.float32)[self.layers.ravel()]
+        by_tissue = np.array([uptake[tissue] for tissue in LAYERS], np.float32)[self.layers.ravel()]
         data = np.divide(total, mass, out=by_tissue, where=mass > 0)
         return Volume(data.reshape(STANDARD_GRID.shape), STANDARD_GRID)
 
@@ -165,9 +115,9 @@ def _regions() -> list[tuple[np.ndarray, np.ndarray]]:
 
 @cache
 def _layer_maps() -> np.ndarray:
-    maps = np.zeros((len(_LAYERS), np.prod(STANDARD_GRID.shape)), np.float32)
+    maps = np.zeros((len(LAYERS), np.prod(STANDARD_GRID.shape)), np.float32)
     for tissue, (at, share) in zip(load_atlas().tissues, _regions(), strict=True):
-        maps[_LAYERS.index(tissue), at] += share
+        maps[LAYERS.index(tissue), at] += share
     return (maps / maps.sum(0)).reshape(-1, *STANDARD_GRID.shape)
 
 
@@ -180,7 +130,7 @@ def _draw_layers(rng: np.random.Generator, atrophy: float) -> np.ndarray:
     """One smooth random depth picks each voxel's tissue, from the inside of the head outward."""
     maps = _layer_maps()
     depth = ndtr(_smooth_noise(rng, STANDARD_GRID, 6.0))
-    fluid, ventricle = _LAYERS.index("csf"), _LAYERS.index("ventricle")
+    fluid, ventricle = LAYERS.index("csf"), LAYERS.index("ventricle")
     layers = np.zeros(STANDARD_GRID.shape, np.uint8)
     below = np.zeros(STANDARD_GRID.shape, np.float32)
     for layer in maps[:-1]:

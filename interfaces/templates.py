@@ -1,0 +1,74 @@
+"""Interfaces that build templates."""
+
+from pathlib import Path
+from typing import Any
+
+from nipype.interfaces.base import (
+    Directory,
+    File,
+    InputMultiObject,
+    SimpleInterface,
+    TraitedSpec,
+    traits,
+)
+
+from petnorm_workflows.compute import threads
+from petnorm_workflows.interfaces.base import ThreadedInputSpec
+from petnorm_workflows.pipeline import template_builder as builder
+
+
+class _CollectInputSpec(ThreadedInputSpec):
+    sources = InputMultiObject(
+        traits.Either(File(exists=True), Directory(exists=True)),
+        mandatory=True,
+        desc="normalized scans, or petnorm output folders",
+    )
+    method = traits.Str(desc="from a folder, take only this method's results")
+    tracer = traits.Str(desc="from a folder, take only this tracer's scans")
+
+
+class _CollectOutputSpec(TraitedSpec):
+    image_files = traits.List(File(exists=True), desc="the normalized scans")
+
+
+class CollectNormalized(SimpleInterface):
+    """List normalized scans, leaving out those that failed quality control."""
+
+    input_spec = _CollectInputSpec
+    output_spec = _CollectOutputSpec
+    _always_run = True
+
+    def _run_interface(self, runtime: Any) -> Any:
+        sources = list(map(Path, self.inputs.sources))
+        images = builder.collect_images(sources, self.inputs.method or None, self.inputs.tracer or None)
+        self._results["image_files"] = list(map(str, images))
+        return runtime
+
+
+class _BuildInputSpec(ThreadedInputSpec):
+    image_files = traits.List(File(exists=True), mandatory=True, desc="scans in IXI549Space")
+    kind = traits.Enum("pca", "mean", mandatory=True, desc="the kind of template")
+    reference = traits.Str(desc="the region to divide by (default: pons for pca, brain for mean)")
+
+
+class _BuildOutputSpec(TraitedSpec):
+    template_file = File(exists=True, desc="the template")
+    sidecar_file = File(exists=True, desc="its sidecar, with the variance explained")
+    picture_file = File(exists=True, desc="a picture of it, over the range of w")
+
+
+class BuildTemplate(SimpleInterface):
+    """Build a principal-component or a mean template."""
+
+    input_spec = _BuildInputSpec
+    output_spec = _BuildOutputSpec
+
+    def _run_interface(self, runtime: Any) -> Any:
+        images = list(map(Path, self.inputs.image_files))
+        path = Path(runtime.cwd) / f"{self.inputs.kind}_template.nii.gz"
+        with threads(self.inputs.num_threads):
+            template = builder.build_template(images, self.inputs.kind, self.inputs.reference or None)
+            builder.write_template(template, path)
+        names = ("template_file", "sidecar_file", "picture_file")
+        self._results.update(zip(names, map(str, builder.template_files(path)), strict=True))
+        return runtime

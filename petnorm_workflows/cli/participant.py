@@ -1,0 +1,130 @@
+"""The BIDS App's participant level."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from petnorm_workflows.cli import app_setup, console, options
+from petnorm_workflows.cli.bids_app import FILTERS
+from petnorm_workflows.compute import in_parallel, threads
+from petnorm_workflows.errors import PetnormError
+from petnorm_workflows.io.files import read_json
+from petnorm_workflows.io.names import entity
+from petnorm_workflows.pipeline import records, runner
+from petnorm_workflows.pipeline.records import Job
+from petnorm_workflows.workflows.dataset import Dataset
+from petnorm_workflows.workflows.execution import Execution, run_participants
+from petnorm_workflows.workflows.participant import Plan, init_participant_wfs
+from petnorm_workflows.workflows.plugins import RunAborted
+
+_SCANS_PER_CLUSTER_JOB = 20
+
+
+def run_participant(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> int:
+    with options.wrong_call(parser):
+        if arguments.compare_to or arguments.contrast or arguments.calibrate:
+            raise PetnormError("--compare-to, --contrast and --calibrate are for the group level")
+        execution = app_setup.execution_from(arguments)
+        jobs, problems, skipped = find_jobs(arguments)
+        with threads(execution.cores):
+            finished = in_parallel(records.finished_record, jobs)
+        if arguments.dry_run:
+            return _list_jobs(jobs, finished, problems, skipped)
+        console.start_log(arguments.out_dir)
+        app_setup.describe_derivative(arguments.bids_dir, arguments.out_dir)
+    with console.interruptible():
+        progress = console.Progress(jobs)
+        _list_skipped(skipped)
+        to_do = []
+        for job, record in zip(jobs, finished, strict=True):
+            if job.record_file in problems:
+                progress.done(job, records.record_error(job, problems[job.record_file]))
+            elif record:
+                progress.done(job, record)
+            else:
+                to_do.append(job)
+        status = 0
+        try:
+            workflows = init_participant_wfs(to_do, plan_for(len(to_do), execution, arguments))
+            run_participants(workflows, to_do, execution, progress.done)
+        except RunAborted as cause:
+            left = len(jobs) - len(progress.records)
+            console.say(f"Stopped with {left} scans not done: {cause}", True)
+            status = 1
+        return progress.finish(arguments.out_dir, arguments.out_dir / "group") or status
+
+
+def find_jobs(arguments: argparse.Namespace) -> tuple[list[Job], dict[Path, str], dict[Path, str]]:
+    """The jobs; by record file, why some cannot be run; and why some scans are skipped."""
+    every = options.settings_from(arguments)
+    for settings in every:
+        runner.check_settings(settings)
+    root = arguments.bids_dir
+    pet_filters, t1_filters = _filters(arguments)
+    dataset = Dataset(root, arguments.participant_labels, not arguments.skip_bids_validation)
+    scans, skipped = dataset.scans(pet_filters)
+    if not scans:
+        why = "".join(f"; {path.name} is skipped: {why}" for path, why in list(skipped.items())[:3])
+        raise PetnormError(f"{root} has no PET scan that matches{why}")
+    needs_t1 = any(settings.method == "mri" for settings in every)
+    t1_files = dataset.t1_files(t1_filters) if needs_t1 else {}
+    jobs, problems = [], {}
+    for scan in scans:
+        folder = arguments.out_dir / scan.path.parent.relative_to(root)
+        for settings in every:
+            t1_file, about_t1, problem = None, {}, scan.problem
+            if settings.method == "mri":
+                candidates = t1_files.get(entity(scan.path.name, "sub"), [])
+                t1_file, about_t1 = dataset.nearest_t1(scan.path, candidates)
+                problem = problem or (None if t1_file else "its participant has no T1-weighted MRI")
+            jobs.append(Job(scan.path, folder, settings, scan.metadata | about_t1, t1_file))
+            missing = next((p for p in (scan.path, t1_file) if p and not p.exists()), None)
+            if problem := problem or (missing and f"{missing.name} links to a missing file"):
+                problems[jobs[-1].record_file] = problem
+    records.refuse_shared_names(jobs)
+    return jobs, problems, skipped
+
+
+def _filters(arguments: argparse.Namespace) -> tuple[dict[str, Any], dict[str, Any]]:
+    queries = {}
+    if path := arguments.bids_filter_file:
+        if not path.is_file():
+            raise PetnormError(f"{path}: no such file")
+        queries = {name.casefold(): query for name, query in read_json(path).items()}
+        if not {"pet", "t1w"} & set(queries) or not all(isinstance(q, dict) for q in queries.values()):
+            raise PetnormError(f'{path} must hold a query under "pet" or "t1w"')
+    labels = {name: getattr(arguments, f"{name}_labels") for name in FILTERS}
+    chosen = {name: values for name, values in labels.items() if values}
+    return queries.get("pet", {}) | chosen, queries.get("t1w", {})
+
+
+def plan_for(count: int, execution: Execution, arguments: argparse.Namespace) -> Plan:
+    """A stage takes under a second, less than a node's overhead where there are many, and far less
+    than a wait in a queue."""
+    few = execution.is_local and count <= execution.cores and not arguments.batch_size
+    by_stage = arguments.granularity == "stage" if arguments.granularity else few
+    side_by_side = 1 if execution.plugin == "Linear" else max(count, 1)
+    spare_cores = min(max(execution.cores // side_by_side, 1), 4) if execution.is_local else 1
+    return Plan(
+        by_stage=by_stage,
+        batch_size=arguments.batch_size or (1 if execution.is_local else _SCANS_PER_CLUSTER_JOB),
+        threads=arguments.omp_nthreads or spare_cores,
+        nodes_per_graph=max(Plan.nodes_per_graph, 30 * execution.cores),
+    )
+
+
+def _list_skipped(skipped: dict[Path, str]) -> None:
+    for path, why in skipped.items():
+        console.say(f"skipped {path.name}: {why}")
+
+
+def _list_jobs(
+    jobs: list[Job], finished: list[Any], problems: dict[Path, str], skipped: dict[Path, str]
+) -> int:
+    for job, record in zip(jobs, finished, strict=True):
+        problem = problems.get(job.record_file)
+        state = f"would fail: {problem}" if problem else "already done" if record else "to do"
+        with_t1 = f" with {job.t1_file.name}" if job.t1_file else ""
+        console.say(f"{job.pet_file.name} ({job.settings.desc}{with_t1}): {state}")
+    _list_skipped(skipped)
+    return 0

@@ -1,0 +1,99 @@
+"""The MRI route: segment the T1, and coregister the PET to it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from petnorm_workflows.methods import unified
+from petnorm_workflows.methods.atlas import BRAIN, Atlas
+from petnorm_workflows.methods.mixture import class_posteriors
+from petnorm_workflows.methods.parametric import Problem, affine_modes
+from petnorm_workflows.methods.positioning import BRAIN_CENTRE_MM, find_position
+from petnorm_workflows.methods.preparation import finite, prepare
+from petnorm_workflows.methods.similarity import MutualInformation
+from petnorm_workflows.spatial.affine import RIGID, nearest_rotation, step_matrix
+from petnorm_workflows.spatial.filters import dilate, shrink
+from petnorm_workflows.spatial.grid import LATTICE, Grid, Volume, apply_affine, make_affine
+from petnorm_workflows.spatial.sampling import sample
+from petnorm_workflows.spatial.transform import Transform
+from petnorm_workflows.spatial.warp import Stiffness
+
+SEGMENTATION = unified.SegmentationSettings(
+    1, 24, Stiffness(12.0, membrane=1.5, bending=500.0), warm_up=4, bias_bending=1e6
+)
+_SLAB_VOXELS = 10**6
+
+
+@dataclass(frozen=True)
+class SegmentedT1:
+    standard_to_t1: Transform
+    position: np.ndarray
+    working: Volume
+    grey_and_white: Volume  # probabilities from 0 to 255, on the T1's own grid
+
+
+def segment_t1(t1: Volume, atlas: Atlas) -> SegmentedT1:
+    working = prepare(t1)
+    position = find_position(working, atlas, np.eye(3))
+    # Tissues must stay distinct, so this copy is smoothed less than a PET scan's.
+    t1 = finite(t1)
+    sharp = shrink(t1, 1.5, 1.5)
+    scale = np.float32(working.data.mean(dtype=float) / sharp.data.mean(dtype=float))
+    found = unified.segment(
+        Volume(sharp.data * scale, sharp.grid),
+        atlas.tissue_maps,
+        unified.TISSUE_GAUSSIANS,
+        atlas.relevance,
+        Transform.from_affine(position),
+        SEGMENTATION,
+    )
+    maps = _grey_and_white(Volume(t1.data * scale, t1.grid), atlas, found)
+    return SegmentedT1(found.standard_to_scan, position, working, maps)
+
+
+def _grey_and_white(t1: Volume, atlas: Atlas, found: unified.Segmentation) -> Volume:
+    """Computed slab by slab, and only near the brain."""
+    landed = found.standard_to_scan.map(LATTICE.every(6).points())
+    to_standard = found.standard_to_scan.inverse(Grid.around(landed, np.eye(3), 3.0))
+    near_brain = Volume(dilate(atlas.probability(BRAIN) > 0.01).astype(np.float32), LATTICE)
+    priors = Volume(atlas.tissue_maps, LATTICE)
+    maps = np.zeros((2, *t1.grid.shape), np.uint8)
+    thickness = max(_SLAB_VOXELS // (t1.grid.shape[1] * t1.grid.shape[2]), 1)
+    for first in range(0, t1.grid.shape[0], thickness):
+        values = t1.data[first : first + thickness]
+        slab = Grid(values.shape, t1.grid.voxel_to_world @ make_affine(np.eye(3), (first, 0, 0)))
+        points = to_standard.map(slab.points())
+        near = sample(near_brain, points, 0.0) > 0.5
+        points = points[:, near]
+        corrected = values[near] * np.exp(sample(found.log_correction, points))
+        posteriors = class_posteriors(corrected, sample(priors, points), found.mixture)
+        maps[:, first : first + thickness][:, near] = np.round(255 * posteriors[:2])
+    return Volume(maps, t1.grid)
+
+
+def coregister(
+    pet: Volume, pet_position: np.ndarray, t1: SegmentedT1, atlas: Atlas
+) -> np.ndarray:
+    """The rigid matrix from the T1's points to the PET's, starting from both heads' positions."""
+    turn = nearest_rotation(pet_position) @ nearest_rotation(t1.position).T
+    in_pet, in_t1 = (apply_affine(p, BRAIN_CENTRE_MM) for p in (pet_position, t1.position))
+    # From the T1's points about the brain's centre, so that rotations are taken about that.
+    centred_to_pet = make_affine(turn, in_pet)
+    centred_to_t1 = make_affine(np.eye(3), in_t1)
+    for step, fwhm_mm in ((2, 6.0), (1, 3.0)):
+        relevance = atlas.relevance[::step, ::step, ::step]
+        points = apply_affine(t1.position, LATTICE.every(step).points()[:, relevance > 0])
+        fixed = sample(shrink(t1.working, fwhm_mm / 2, fwhm_mm), points, np.nan)
+        points = apply_affine(np.linalg.inv(centred_to_t1), points)
+        problem = Problem(
+            scan=shrink(pet, fwhm_mm / 2, fwhm_mm),
+            affine=centred_to_pet,
+            points=points,
+            modes=affine_modes(points, RIGID),
+            fixed=np.nan_to_num(fixed),
+            variation=np.zeros_like(fixed),
+            weight=relevance[relevance > 0] * np.isfinite(fixed),
+        ).seen_only()
+        amounts, _ = problem.solve(MutualInformation(problem.fixed, problem.moving()))
+        centred_to_pet = centred_to_pet @ step_matrix(amounts)
+    return centred_to_pet @ np.linalg.inv(centred_to_t1)

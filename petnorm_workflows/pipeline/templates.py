@@ -1,0 +1,82 @@
+"""Template files, brought onto the lattice."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from petnorm_workflows import data
+from petnorm_workflows.compute import shared
+from petnorm_workflows.errors import PetnormError
+from petnorm_workflows.io.images import ImageFile, naming, read_volume
+from petnorm_workflows.measure.tracers import find_tracer
+from petnorm_workflows.methods.atlas import BRAIN, load_atlas
+from petnorm_workflows.methods.preparation import smooth_measured, with_gaps
+from petnorm_workflows.pipeline.provenance import FORMAT_VERSION
+from petnorm_workflows.pipeline.scan import sidecar_of
+from petnorm_workflows.spatial.grid import LATTICE, Volume
+from petnorm_workflows.spatial.sampling import sample
+
+PACKAGED_PCA_TEMPLATE = data.FOLDER / "simulated_amyloid_pca.nii.gz"
+
+
+@dataclass(frozen=True)
+class PcaTemplate:
+    components: np.ndarray  # zero where the template has no data
+    tracer_class: str
+    is_packaged: bool
+
+    def check_suits(self, tracer_name: str | None) -> None:
+        tracer = find_tracer(tracer_name)
+        if "unknown" not in (tracer.kind, self.tracer_class) and tracer.kind != self.tracer_class:
+            raise PetnormError(
+                f"the PCA template shows {self.tracer_class} uptake, and {tracer.name} is a "
+                f"{tracer.kind} tracer. Use --method atlas, or a --pca-template of that tracer"
+            )
+
+
+def load_pca_template(path: Path | None) -> PcaTemplate:
+    path = path or PACKAGED_PCA_TEMPLATE
+    sidecar = sidecar_of(path)
+    if sidecar.get("FormatVersion", FORMAT_VERSION) > FORMAT_VERSION:
+        raise PetnormError(f"{path} was written by a later version of petnorm")
+    components = _components(path, path.stat().st_mtime_ns)
+    return PcaTemplate(components, sidecar.get("TracerClass", "unknown"), path == PACKAGED_PCA_TEMPLATE)
+
+
+@shared
+def _components(path: Path, modified_ns: int) -> np.ndarray:
+    with naming(path):
+        file = ImageFile(path)
+        if file.frame_count != 2:
+            raise PetnormError(f"a PCA template has two volumes, and it has {file.frame_count}")
+        first, second = file.frames()
+        first = with_gaps(first)
+        second = Volume(second.data + 0 * first.data, second.grid)
+        return np.nan_to_num(np.array([_covering(_on_lattice(first)), _on_lattice(second)]))
+
+
+def load_templates(paths: tuple[Path, ...]) -> np.ndarray:
+    """(count, X, Y, Z), with NaN where a template has no data or has been masked."""
+    return _templates(paths, tuple(path.stat().st_mtime_ns for path in paths))
+
+
+@shared
+def _templates(paths: tuple[Path, ...], modified_ns: tuple[int, ...]) -> np.ndarray:
+    templates = []
+    for path in paths:
+        volume = read_volume(path)
+        with naming(path):
+            templates.append(_covering(_on_lattice(with_gaps(volume))))
+    return np.array(templates)
+
+
+def _on_lattice(volume: Volume) -> np.ndarray:
+    return sample(smooth_measured(volume, 2.0), LATTICE.points(), np.nan)
+
+
+def _covering(template: np.ndarray) -> np.ndarray:
+    share = np.mean(template[load_atlas().probability(BRAIN) > 0.5] > 0)
+    if share < 0.8:
+        raise PetnormError(f"it covers only {share:.0%} of the standard brain; is it in MNI space?")
+    return template

@@ -1,0 +1,125 @@
+"""Simulated scans as a PET-BIDS dataset, with their true deformations."""
+
+import zlib
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from petnorm_workflows.io.files import Row, write_json, write_table, write_text
+from petnorm_workflows.io.images import new_nifti, to_nifti, write_nifti
+from petnorm_workflows.io.transforms import to_itk_field
+from petnorm_workflows.simulation.heads import Head, Scanner, pose, random_pose
+from petnorm_workflows.simulation.uptake import Uptake, fdg, t1_weighted
+from petnorm_workflows.spatial.grid import LATTICE, Volume
+from petnorm_workflows.spatial.transform import Transform
+
+MRI_SCANNER = Scanner((104, 124, 100), (2.0, 2.0, 2.0), fwhm_mm=2.0, noise=0.03)
+SCAN_S = 1200
+_README = """\
+Simulated PET-BIDS data
+
+No person was scanned. Every image, age and diagnosis here was made up by petnorm's seeded generator
+(petnorm_workflows.simulation) from its packaged atlas, and falls under that atlas's notices.
+sourcedata/truth has each scan's true deformation, as an ITK displacement field.
+"""
+
+
+def pet_sidecar(tracer: str, start_min: float, frames: int = 1) -> dict[str, Any]:
+    """Every field that BIDS requires, for 20 minutes in equal frames."""
+    unknown = ("InjectedMass", "InjectedMassUnits", "SpecificRadioactivity")
+    return {
+        "Manufacturer": "simulated",
+        "ManufacturersModelName": "simulated",
+        "Units": "Bq/mL",
+        "TracerName": tracer,
+        "TracerRadionuclide": "F18",
+        "InjectedRadioactivity": 185,
+        "InjectedRadioactivityUnits": "MBq",
+        **dict.fromkeys((*unknown, "SpecificRadioactivityUnits"), "n/a"),
+        "ModeOfAdministration": "bolus",
+        "TimeZero": "10:00:00",
+        "InjectionStart": 0,
+        "ScanStart": 60 * start_min,
+        "FrameTimesStart": [60 * start_min + n * SCAN_S / frames for n in range(frames)],
+        "FrameDuration": [SCAN_S / frames] * frames,
+        "AcquisitionMode": "list mode",
+        "ImageDecayCorrected": True,
+        "ImageDecayCorrectionTime": 0,
+        "ReconMethodName": "simulated",
+        "ReconMethodParameterLabels": ["none"],
+        "ReconFilterType": "none",
+        "AttenuationCorrection": "not needed: simulated without attenuation",
+    }
+
+
+@dataclass(frozen=True)
+class Subject:
+    root: Path
+    name: str
+    head: Head
+
+    def add_pet(self, tracer: str, uptake: Uptake, start_min: float, frames: int = 1) -> None:
+        """The head drifts by about a millimetre from frame to frame."""
+        stem = f"{self.name}_trc-{tracer}"
+        seed = zlib.crc32(stem.encode())
+        scanner = replace(Scanner(), noise=Scanner.noise * frames**0.5)
+        anchor = (frames - 1) // 2
+        drifts = [pose((0.5 * n, 0, 0), (0, 0, 0.7 * n)) for n in range(-anchor, frames - anchor)]
+        scans = [
+            self.head.scan(uptake, drift @ random_pose(seed), scanner, seed + index)
+            for index, drift in enumerate(drifts)
+        ]
+        data = np.squeeze(np.stack([scan.volume.data for scan in scans], axis=3))
+        folder = self.root / self.name / "pet"
+        image = new_nifti((np.round(data / 16) * 16).astype(np.int16), scanner.grid())
+        if frames > 1:
+            image.header.set_xyzt_units("mm", "sec")
+        write_nifti(image, folder / f"{stem}_pet.nii.gz")
+        write_json(pet_sidecar(tracer, start_min, frames), folder / f"{stem}_pet.json")
+        truth = scans[anchor].standard_to_scan
+        coarse = Volume(truth.displacement.data[:, ::2, ::2, ::2], LATTICE.every(2))
+        field = to_itk_field(Transform(truth.affine, coarse))
+        write_nifti(field, self.root / "sourcedata" / "truth" / f"{stem}_xfm.nii.gz")
+
+    def add_t1(self) -> None:
+        seed = zlib.crc32(self.name.encode())
+        scan = self.head.scan(t1_weighted(), random_pose(seed), MRI_SCANNER, seed).volume
+        image = to_nifti(Volume(np.minimum(scan.data / 25, 255).astype(np.uint8), scan.grid))
+        write_nifti(image, self.root / self.name / "anat" / f"{self.name}_T1w.nii.gz")
+
+
+class SimulatedDataset:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.participants: list[Row] = []
+
+    def add_subject(self, label: str, head: Head, **columns: Any) -> Subject:
+        self.participants.append({"participant_id": f"sub-{label}", **columns})
+        return Subject(self.root, f"sub-{label}", head)
+
+    def finish(self) -> None:
+        description = {"Name": "Simulated brain PET", "BIDSVersion": "1.10.1", "DatasetType": "raw"}
+        write_json(description, self.root / "dataset_description.json")
+        write_table(self.participants, self.root / "participants.tsv")
+        write_json({"group": {"Description": "simulated diagnosis"}}, self.root / "participants.json")
+        write_text(_README, self.root / "README")
+
+
+def write_cohort(root: Path, group_size: int, deficit: float = 0.2) -> None:
+    """FDG scans and T1s of controls, and of patients with a temporoparietal deficit."""
+    dataset = SimulatedDataset(root)
+    for index in range(2 * group_size):
+        rng = np.random.default_rng([index, 5])
+        ill = index >= group_size
+        subject = dataset.add_subject(
+            f"{index + 1:02d}",
+            Head(100 + index, atrophy=rng.uniform(0, 0.3)),
+            group="patient" if ill else "control",
+            age=round(rng.normal(72, 6)),
+            sex="FM"[rng.integers(2)],
+        )
+        subject.add_pet("FDG", fdg(rng.normal(deficit * ill, 0.03)), start_min=30)
+        subject.add_t1()
+    dataset.finish()

@@ -1,0 +1,1 @@
+"""Agreement between methods, group comparison and cluster inference."""

@@ -1,0 +1,137 @@
+"""Find a BIDS dataset's PET scans, with their metadata and the T1 that belongs to each."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from bids.layout import BIDSLayout, BIDSLayoutIndexer, Query
+
+from petnorm_workflows.errors import PetnormError
+from petnorm_workflows.io.files import read_json
+from petnorm_workflows.io.names import entity, natural_order, without_extension
+from petnorm_workflows.io.visits import Visits
+from petnorm_workflows.pipeline.acquiring import lacks_attenuation_correction
+
+_IMAGES = [".nii", ".nii.gz"]
+_LONGEST_GAP_DAYS = 365
+
+
+@dataclass(frozen=True)
+class DatasetScan:
+    """``problem`` says why the scan cannot be processed, if it cannot."""
+
+    path: Path
+    metadata: dict[str, Any]
+    problem: str | None = None
+
+
+def _entities(path: Path) -> set[str]:
+    return set(without_extension(path.name).removesuffix(".json").split("_"))
+
+
+class Dataset:
+    def __init__(self, root: Path, participants: Sequence[str], validate: bool) -> None:
+        if not root.is_dir():
+            raise PetnormError(f"{root} is not a folder")
+        self.root = root
+        folders = sorted(path.name.removeprefix("sub-") for path in root.glob("sub-*/"))
+        if missing := sorted(set(participants) - set(folders)):
+            raise PetnormError(f"{root} has no participant {', '.join(missing)}")
+        self.participants = list(participants) or folders
+        if validate and not (root / "dataset_description.json").is_file():
+            raise PetnormError(
+                f"{root} has no dataset_description.json. If it is laid out as BIDS all the same, "
+                "use --skip-bids-validation"
+            )
+        self._layout = self._index(participants, validate)
+        self._visits = Visits(root)
+        self._sidecars: dict[Path, list[Path]] = defaultdict(list)
+        for path in self._paths(suffix="pet", extension=".json"):
+            self._sidecars[path.parent].append(path)
+
+    def _index(self, participants: Sequence[str], validate: bool) -> BIDSLayout:
+        """Only what is needed. pybids's own reading of sidecars would stop at one bad file."""
+        wanted = "|".join(map(re.escape, participants)) or "[^/]+"
+        ignore = [
+            re.compile(rf"^/(?!sub-({wanted})(/|$))(?![^/]*pet\.json$)."),
+            re.compile(r"/\."),
+            re.compile(r"/(func|dwi|fmap|perf|eeg|meg|ieeg|beh|micr)(/|$)"),
+            re.compile(r"(?<!pet)\.json$|\.tsv$"),
+        ]
+        indexer = BIDSLayoutIndexer(validate=validate, ignore=ignore, index_metadata=False)
+        try:
+            return BIDSLayout(self.root, validate=validate, indexer=indexer)
+        except ValueError as error:
+            raise PetnormError(f"{self.root}: {str(error).splitlines()[0]}") from error
+
+    def _paths(self, **query: Any) -> list[Path]:
+        special = {None: Query.NONE, "*": Query.ANY}
+        query = {k: v if isinstance(v, list) else special.get(v, v) for k, v in query.items()}
+        try:
+            return sorted(map(Path, self._layout.get(return_type="filename", **query)))
+        except ValueError as error:
+            raise PetnormError(f"a filter cannot be used: {str(error).split('. ')[0]}") from error
+
+    def scans(self, filters: Mapping[str, Any]) -> tuple[list[DatasetScan], dict[Path, str]]:
+        """The scans that match, and those that are skipped, with the reason."""
+        query = {"suffix": "pet", "extension": _IMAGES}
+        indexed = set(self._paths(**query))
+        skipped = {
+            path: "its name or place is not valid BIDS; --skip-bids-validation takes it anyway"
+            for label in self.participants
+            for path in (self.root / f"sub-{label}").rglob("sub-*_pet.nii*")
+            if path not in indexed and path.name.endswith(tuple(_IMAGES))
+        }
+        scans = []
+        for scan in map(self._scan, self._paths(**{**filters, **query})):
+            if lacks_attenuation_correction(without_extension(scan.path.name), scan.metadata):
+                skipped[scan.path] = "it has no attenuation correction, so it gives no SUVR"
+            else:
+                scans.append(scan)
+        return scans, skipped
+
+    def _scan(self, path: Path) -> DatasetScan:
+        """Sidecars apply from the top folder down, and within one, from general to specific."""
+        relative = path.relative_to(self.root)
+        metadata: dict[str, Any] = {}
+        try:
+            for folder in reversed(relative.parents):
+                sidecars = self._sidecars.get(self.root / folder, [])
+                for sidecar in sorted(sidecars, key=lambda one: len(_entities(one))):
+                    if _entities(sidecar) <= _entities(path):
+                        metadata |= read_json(sidecar)
+        except (PetnormError, OSError) as error:
+            return DatasetScan(path, {}, str(error))
+        return DatasetScan(path, metadata | {"SourceURI": f"bids:raw:{relative.as_posix()}"})
+
+    def t1_files(self, filters: Mapping[str, Any]) -> dict[str | None, list[Path]]:
+        by_subject = defaultdict(list)
+        for path in self._paths(**{**filters, "suffix": "T1w", "extension": _IMAGES}):
+            if entity(path.name, "part") in (None, "mag"):
+                by_subject[entity(path.name, "sub")].append(path)
+        return by_subject
+
+    def nearest_t1(self, scan: Path, t1_files: Sequence[Path]) -> tuple[Path | None, dict[str, Any]]:
+        """The T1 of the same session, else the nearest in time; and metadata about the gap."""
+        if not t1_files:
+            return None, {}
+        session = entity(scan.name, "ses")
+        sessions = sorted({entity(p.name, "ses") or "" for p in (scan, *t1_files)}, key=natural_order)
+        gaps = {path: self._visits.days_between(scan.name, path.name) for path in t1_files}
+
+        def remoteness(path: Path) -> tuple[bool, float, int]:
+            other, gap = entity(path.name, "ses"), gaps[path]
+            apart = abs(sessions.index(other or "") - sessions.index(session or ""))
+            return other != session, float("inf") if gap is None else gap, apart
+
+        nearest = min(t1_files, key=remoteness)
+        gap, elsewhere = gaps[nearest], remoteness(nearest)[0]
+        warnings = []
+        if gap is None and elsewhere:
+            warnings.append(f"The T1, {nearest.name}, is from another session, of unknown date.")
+        elif gap is not None and gap > _LONGEST_GAP_DAYS:
+            warnings.append(f"The T1, {nearest.name}, was taken {gap} days from the scan.")
+        return nearest, {"T1GapDays": gap, "T1Warnings": warnings}

@@ -1,0 +1,186 @@
+"""Nipype's MultiProc, SLURM and SLURMGraph plugins, mended where they hang or lose failures."""
+
+import math
+import multiprocessing
+import re
+import shlex
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from concurrent.futures import BrokenExecutor, Future
+from pathlib import Path
+from typing import Any
+
+from nipype import Node
+from nipype.pipeline.plugins import MultiProcPlugin, SLURMGraphPlugin, SLURMPlugin
+
+from petnorm_workflows.workflows.participant import jobs_of
+
+_ENDED_BADLY = {"BOOT_FAIL", "CANCELLED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY"}
+_ENDED_BADLY |= {"PREEMPTED", "TIMEOUT"}
+_SILENT_CONTROLLER_S = 600
+
+
+class RunAborted(BaseException):
+    """Ends the whole run. It is no Exception, because Nipype carries on after those."""
+
+
+class WatchfulMultiProc(MultiProcPlugin):
+    """Nipype's own waits for ever when a worker is killed."""
+
+    def __init__(self, plugin_args: dict[str, Any]) -> None:
+        # Forked workers start with the imports done. They are all forked by the first task, here,
+        # before the caller starts a thread; and they leave Ctrl-C to the parent.
+        context = {"mp_context": "fork"} if sys.platform == "linux" else {}
+        super().__init__(plugin_args=context | plugin_args)
+        stops = (signal.SIGINT, signal.SIG_IGN), (signal.SIGTERM, signal.SIG_DFL)
+        handlers = [(number, signal.signal(number, handler)) for number, handler in stops]
+        try:
+            self.pool.submit(int).result()
+        finally:
+            for number, handler in handlers:
+                signal.signal(number, handler)
+
+    def _async_callback(self, args: Future) -> None:
+        if not args.exception():
+            super()._async_callback(args)
+
+    def _get_result(self, taskid: int) -> Any:
+        if self._task_obj[taskid].done() and self._task_obj[taskid].exception():
+            raise _worker_killed()
+        return super()._get_result(taskid)
+
+    def _submit_job(self, node: Node, updatehash: bool = False) -> Any:
+        try:
+            return super()._submit_job(node, updatehash)
+        except BrokenExecutor as error:
+            raise _worker_killed() from error
+
+
+def _worker_killed() -> RunAborted:
+    return RunAborted("a worker was killed, most likely for lack of memory; try a lower --nprocs")
+
+
+def kill_workers() -> None:
+    for worker in multiprocessing.active_children():
+        worker.kill()
+
+
+class Slurm:
+    """The jobs of one run. Nipype's own calls pass on no resources, need LOGNAME, break on a path
+    with a space, and ask the controller about every job separately."""
+
+    def __init__(self, sbatch_args: str, log_dir: Path, poll_s: float) -> None:
+        self.arguments, self.log_dir, self.poll_s = shlex.split(sbatch_args), log_dir, poll_s
+        self.nodes: dict[int, Node] = {}
+        self._states: dict[int, str] = {}
+        self._asked_at = self._answered_at = time.monotonic()
+
+    def submit(self, script: str, node: Node, after: Sequence[int] = ()) -> int:
+        log = str(self.log_dir).replace("%", "%%") + "/slurm-%j.out"
+        command = [
+            *("sbatch", f"--job-name=petnorm_{node.name}", f"--output={log}", "--ntasks=1"),
+            *(f"--cpus-per-task={node.n_procs}", f"--time={_minutes(node)}"),
+            *([] if self._sets_memory() else [f"--mem={math.ceil(1.5 * 1024 * node.mem_gb)}M"]),
+            *([f"--dependency=afterok:{':'.join(map(str, after))}"] if after else []),
+            *(["--kill-on-invalid-dep=yes"] if after else []),
+            *self.arguments,  # last, so that the user's win
+            script,
+        ]
+        answer = _call(command)
+        found = re.search(r"^(?:Submitted batch job )?(\d+)(?:;.*| on .*)?$", answer.stdout, re.M)
+        if answer.returncode or not found:
+            said = " ".join((answer.stderr or answer.stdout).split())
+            raise RunAborted(f"SLURM refused a job ({said}); see --sbatch-args")
+        self.nodes[int(found[1])], self._states[int(found[1])] = node, "PENDING"
+        return int(found[1])
+
+    def _sets_memory(self) -> bool:
+        return any(argument.startswith("--mem") for argument in self.arguments)
+
+    def active(self) -> list[int]:
+        """The jobs that are queued or running, as of the last poll."""
+        return [n for n, state in self._states.items() if state not in (*_ENDED_BADLY, "COMPLETED")]
+
+    def poll(self) -> None:
+        """Ask the controller, unless that has just been done."""
+        if time.monotonic() - self._asked_at < self.poll_s or not (active := self.active()):
+            return
+        self._asked_at = time.monotonic()
+        jobs = ",".join(map(str, active))
+        answer = _call(["squeue", "--noheader", "--states=all", "--format=%i %T", f"--jobs={jobs}"])
+        if answer.returncode and "Invalid job id" not in answer.stderr:
+            if time.monotonic() - self._answered_at > _SILENT_CONTROLLER_S:
+                raise RunAborted(f"SLURM does not answer ({' '.join(answer.stderr.split())})")
+            return
+        self._answered_at = time.monotonic()
+        known = {int(n): state for n, state in re.findall(r"^(\d+) (\w+)", answer.stdout, re.M)}
+        # The controller forgets finished jobs. Their records tell how they ended.
+        self._states |= {number: known.get(number, "COMPLETED") for number in active}
+
+    def failures(self) -> dict[int, str]:
+        return {
+            number: f"its SLURM job {number} ended as {state}; see slurm-{number}.out in the logs"
+            for number, state in self._states.items()
+            if state in _ENDED_BADLY
+        }
+
+    def wait(self) -> None:
+        while self.active():
+            time.sleep(self.poll_s)
+            self.poll()
+
+    def cancel(self) -> None:
+        if active := self.active():
+            _call(["scancel", *map(str, active)])
+
+
+def _call(command: list[str]) -> subprocess.CompletedProcess[str]:
+    try:
+        return subprocess.run(command, capture_output=True, text=True, errors="replace")
+    except OSError as error:
+        raise RunAborted(f"SLURM's {command[0]} cannot be run: {error.strerror}") from error
+
+
+def _minutes(node: Node) -> int:
+    """Generous, for a slow node and slow storage. Memory stands in for a scan's size."""
+    return 5 + math.ceil(max(len(jobs_of(node)), 1) * node.mem_gb)
+
+
+class ResourcefulSLURM(SLURMPlugin):
+    def __init__(self, slurm: Slurm, plugin_args: dict[str, Any]) -> None:
+        super().__init__(plugin_args=plugin_args)
+        self.slurm = slurm
+
+    def _submit_batchtask(self, scriptfile: str, node: Node) -> int:
+        number = self.slurm.submit(scriptfile, node)
+        self._pending[number] = node.output_dir()
+        return number
+
+    def _is_pending(self, taskid: int) -> bool:
+        return taskid in self.slurm.active()
+
+    def _get_result(self, taskid: int) -> Any:
+        self.slurm.poll()
+        # Nipype would wait for the result of a cancelled job as long as for one on slow storage.
+        if failure := self.slurm.failures().get(taskid):
+            return {"result": None, "traceback": [failure]}
+        return super()._get_result(taskid)
+
+
+class ResourcefulSLURMGraph(SLURMGraphPlugin):
+    def __init__(self, slurm: Slurm, plugin_args: dict[str, Any]) -> None:
+        super().__init__(plugin_args=plugin_args)
+        self.slurm = slurm
+
+    def _submit_graph(
+        self, pyfiles: list[str], dependencies: dict[int, list[int]], nodes: list[Node]
+    ) -> None:
+        numbers: list[int] = []
+        for index, (pyfile, node) in enumerate(zip(pyfiles, nodes, strict=True)):
+            script = Path(pyfile).with_suffix(".sh")
+            script.write_text(f"{self._template}\n{shlex.join([sys.executable, pyfile])}\n")
+            after = [numbers[earlier] for earlier in dependencies[index]]
+            numbers.append(self.slurm.submit(str(script), node, after))
