@@ -127,7 +127,10 @@ class StageInterface(SimpleInterface):
             paths = [folder / f"{stem}_{ending}" for ending in files]
             for content, path in zip(files.values(), paths, strict=True):
                 write_derivative(content, path)
-            self._results["derivative_files"] = [*(self.inputs.derivative_files or []), *map(str, paths)]
+            self._results["derivative_files"] = [
+                *(self.inputs.derivative_files or []),
+                *map(str, paths),
+            ]
             for name, (pattern, _) in self.named_files.items():
                 if first := next((path for path in paths if path.match(pattern)), None):
                     self._results[name] = str(first)

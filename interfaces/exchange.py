@@ -85,7 +85,9 @@ def _read_adaptive_atlas(path: Path) -> AdaptiveAtlas:
         region_names=tuple(plain["region_names"]),
         classes=tuple(map(tuple, plain["classes"])),
         initial_cost=plain["initial_cost"],
-        merges=tuple(Merge(tuple(m["first"]), tuple(m["second"]), m["cost"]) for m in plain["merges"]),
+        merges=tuple(
+            Merge(tuple(m["first"]), tuple(m["second"]), m["cost"]) for m in plain["merges"]
+        ),
     )
 
 

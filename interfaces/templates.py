@@ -40,7 +40,9 @@ class CollectNormalized(SimpleInterface):
 
     def _run_interface(self, runtime: Any) -> Any:
         sources = list(map(Path, self.inputs.sources))
-        images = builder.collect_images(sources, self.inputs.method or None, self.inputs.tracer or None)
+        images = builder.collect_images(
+            sources, self.inputs.method or None, self.inputs.tracer or None
+        )
         self._results["image_files"] = list(map(str, images))
         return runtime
 
@@ -67,7 +69,9 @@ class BuildTemplate(SimpleInterface):
         images = list(map(Path, self.inputs.image_files))
         path = Path(runtime.cwd) / f"{self.inputs.kind}_template.nii.gz"
         with threads(self.inputs.num_threads):
-            template = builder.build_template(images, self.inputs.kind, self.inputs.reference or None)
+            template = builder.build_template(
+                images, self.inputs.kind, self.inputs.reference or None
+            )
             builder.write_template(template, path)
         names = ("template_file", "sidecar_file", "picture_file")
         self._results.update(zip(names, map(str, builder.template_files(path)), strict=True))

@@ -47,7 +47,9 @@ def _check_folders(bids_dir: Path, out_dir: Path, work_dir: Path | None) -> None
     if description.is_file():
         makers = read_json(description).get("GeneratedBy") or [{}]
         if makers[0].get("Name") != "petnorm":
-            raise PetnormError(f"{out_dir} holds another dataset; choose a folder for petnorm alone")
+            raise PetnormError(
+                f"{out_dir} holds another dataset; choose a folder for petnorm alone"
+            )
 
 
 def _plugin_file(path: Path) -> dict[str, Any]:

@@ -21,7 +21,9 @@ FILTERS = {
 
 def _spellings(*flags: str) -> list[str]:
     """With hyphens and with underscores, as BIDS Apps take them."""
-    return list(dict.fromkeys(f for flag in flags for f in (flag, "--" + flag[2:].replace("-", "_"))))
+    return list(
+        dict.fromkeys(f for flag in flags for f in (flag, "--" + flag[2:].replace("-", "_")))
+    )
 
 
 def gigabytes(text: str) -> float:
@@ -48,7 +50,10 @@ def build_parser() -> argparse.ArgumentParser:
 
 def _add_selection(group: argparse._ArgumentGroup) -> None:
     labels = {"nargs": "+", "action": "extend", "default": [], "metavar": "LABEL"}
-    for name, (prefix, *flags) in {"participant": ("sub", "--participant-label"), **FILTERS}.items():
+    for name, (prefix, *flags) in {
+        "participant": ("sub", "--participant-label"),
+        **FILTERS,
+    }.items():
         group.add_argument(
             *_spellings(*flags),
             dest=f"{name}_labels",
@@ -80,7 +85,9 @@ def _add_execution(group: argparse._ArgumentGroup) -> None:
         *_spellings("--mem", "--mem-mb"), type=gigabytes, metavar="SIZE", help="as in 8000 or 8G"
     )
     group.add_argument(
-        "--plugin", choices=("MultiProc", "Linear", "SLURM", "SLURMGraph"), help="default: MultiProc"
+        "--plugin",
+        choices=("MultiProc", "Linear", "SLURM", "SLURMGraph"),
+        help="default: MultiProc",
     )
     group.add_argument(
         *_spellings("--use-plugin"), type=Path, metavar="FILE", help="YAML: plugin and plugin_args"
@@ -112,7 +119,14 @@ def _add_group_level(group: argparse._ArgumentGroup) -> None:
         metavar="COLUMN:A-B",
         help="compare two groups of participants.tsv, voxel by voxel",
     )
-    group.add_argument("--covariates", nargs="+", default=[], metavar="COLUMN")
+    group.add_argument(
+        "--covariates", nargs="+", default=[], metavar="COLUMN", help="to adjust the contrast for"
+    )
+    group.add_argument(
+        "--group-by",
+        metavar="COLUMN",
+        help="the groups of the tables (default: the contrast's column, else group or diagnosis)",
+    )
     group.add_argument(
         "--tails", type=int, choices=(1, 2), default=2, help="1 tests only for A > B (default: 2)"
     )
@@ -148,7 +162,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = build_parser()
     arguments = parser.parse_args(_join_sbatch_args(list(sys.argv[1:] if argv is None else argv)))
     os.environ["NIPYPE_NO_ET"] = "1"  # before Nipype is imported; cluster jobs inherit it
-    arguments.bids_dir, arguments.out_dir = arguments.bids_dir.resolve(), arguments.out_dir.resolve()
+    arguments.bids_dir, arguments.out_dir = (
+        arguments.bids_dir.resolve(),
+        arguments.out_dir.resolve(),
+    )
     if arguments.level == "group":
         from petnorm_workflows.cli.group import run_group
 

@@ -107,8 +107,12 @@ class Progress:
     def _mention_unused_decisions(self, out_dir: Path) -> None:
         """A misspelt name would leave a rejected scan in the results."""
         if path := self.jobs[0].settings.decisions_file:
-            known = {(r["Scan"], m) for r in read_records(out_dir).values() for m in ("", r["Method"])}
-            if unused := [" ".join(key).strip() for key in read_decisions(path) if key not in known]:
+            known = {
+                (r["Scan"], m) for r in read_records(out_dir).values() for m in ("", r["Method"])
+            }
+            if unused := [
+                " ".join(key).strip() for key in read_decisions(path) if key not in known
+            ]:
                 say(f"{path} names scans that have no result here: {', '.join(unused)}", True)
 
 
@@ -119,5 +123,7 @@ def _outcome(record: Record) -> str:
     if summary["centiloid"] is not None:
         marks = ["uncalibrated"] if summary["calibrated"] is False else []
         marks += ["timing unverified"] if summary["timing"] == "unverified" else []
-        parts.append(f"Centiloid {summary['centiloid']:.1f}" + (f" ({', '.join(marks)})" if marks else ""))
+        parts.append(
+            f"Centiloid {summary['centiloid']:.1f}" + (f" ({', '.join(marks)})" if marks else "")
+        )
     return " ".join([", ".join(parts) + ".", *record["Reasons"]])

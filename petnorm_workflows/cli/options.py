@@ -95,7 +95,9 @@ def settings_from(arguments: argparse.Namespace) -> list[Settings]:
     try:
         return [Settings(method=method, **chosen) for method in methods]
     except ValueError as error:
-        raise PetnormError(f"--centiloid-equation takes a tracer and two numbers: {error}") from error
+        raise PetnormError(
+            f"--centiloid-equation takes a tracer and two numbers: {error}"
+        ) from error
 
 
 @contextmanager

@@ -91,7 +91,9 @@ def _filters(arguments: argparse.Namespace) -> tuple[dict[str, Any], dict[str, A
         if not path.is_file():
             raise PetnormError(f"{path}: no such file")
         queries = {name.casefold(): query for name, query in read_json(path).items()}
-        if not {"pet", "t1w"} & set(queries) or not all(isinstance(q, dict) for q in queries.values()):
+        if not {"pet", "t1w"} & set(queries) or not all(
+            isinstance(q, dict) for q in queries.values()
+        ):
             raise PetnormError(f'{path} must hold a query under "pet" or "t1w"')
     labels = {name: getattr(arguments, f"{name}_labels") for name in FILTERS}
     chosen = {name: values for name, values in labels.items() if values}

@@ -34,7 +34,9 @@ def _t1_files(arguments: argparse.Namespace, methods: list[str]) -> list[Path | 
         raise PetnormError("--method mri and --t1 go together")
     # One MRI is never spread over several scans unasked: they may be of different people.
     if t1_files and len(t1_files) != scans:
-        raise PetnormError(f"--t1 needs one file for each of the {scans} scans; one may be repeated")
+        raise PetnormError(
+            f"--t1 needs one file for each of the {scans} scans; one may be repeated"
+        )
     return t1_files or [None] * scans
 
 

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import math
+import re
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -14,8 +15,8 @@ from petnorm_workflows.errors import PetnormError
 
 Row = dict[str, Any]
 MISSING = "n/a"
-# A spreadsheet would run a cell that starts with one of these as a formula.
-_FORMULA_STARTS = ("=", "+", "-", "@")
+# A spreadsheet would run a cell that starts like this as a formula. A number or a lone sign is none.
+_FORMULA = re.compile(r"[=@]|[+-](?![\d.]*([eE][+-]?\d+)?$)")
 
 
 @contextmanager
@@ -68,7 +69,7 @@ def _cell(value: Any) -> str:
         return f"{value:.6g}" if math.isfinite(value) else MISSING
     if isinstance(value, str):
         text = " ".join(value.split())
-        return f"'{text}" if text.startswith(_FORMULA_STARTS) else text or MISSING
+        return f"'{text}" if _FORMULA.match(text) else text or MISSING
     return MISSING if value is None else str(value).lower()
 
 

@@ -50,4 +50,6 @@ def sidecar_name(name: str) -> str:
 
 def natural_order(label: str) -> list[str | int]:
     """A sort key that puts wave2 before wave10."""
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", label))]
+    return [
+        int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", label))
+    ]

@@ -14,7 +14,7 @@ CALIBRATION_KIND, CALIBRATION_FORMAT = "petnorm Centiloid calibration", 1
 BOUND_SETTINGS = (
     *("method", "refine", "atlas_file", "template_files", "pca_template_file", "target_fwhm"),
 )
-_SLACK_MIN = 5.0
+SLACK_MIN = 5.0
 
 
 def bound_settings(described: Mapping[str, Any]) -> dict[str, Any]:
@@ -84,6 +84,10 @@ def _mismatch(
         if calibration["Settings"].get(name) != ours:
             return f"was made with another {name.removesuffix('s').removesuffix('_file')} setting"
     theirs, minutes = calibration["Minutes"], sidecar["MinutesAfterInjection"]
-    if theirs and minutes and max(abs(a - b) for a, b in zip(theirs, minutes, strict=True)) > _SLACK_MIN:
+    if (
+        theirs
+        and minutes
+        and max(abs(a - b) for a, b in zip(theirs, minutes, strict=True)) > SLACK_MIN
+    ):
         return f"is for {theirs[0]:g}-{theirs[1]:g} min, not {minutes[0]:g}-{minutes[1]:g}"
     return None

@@ -122,7 +122,9 @@ def _scales(
         column, equation = "centiloid", conditions.centiloid
         refusal = conditions.centiloid_withheld
         if not equation:
-            refusal = refusal or f"{conditions.tracer.name} is not an amyloid tracer with an equation."
+            refusal = (
+                refusal or f"{conditions.tracer.name} is not an amyloid tracer with an equation."
+            )
     elif reference == CENTAUR_REFERENCE and target in centaur_equations(conditions.tracer):
         column, equation, refusal = "centaurz", centaur_equations(conditions.tracer)[target], None
     else:

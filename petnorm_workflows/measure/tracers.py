@@ -61,7 +61,11 @@ def find_tracer(name: str | None) -> Tracer:
 
 def _match(name: str) -> set[Tracer]:
     key = _key(name)
-    keys = {key, *(key.removeprefix(i) for i in _ISOTOPES), *(key.removesuffix(i) for i in _ISOTOPES)}
+    keys = {
+        key,
+        *(key.removeprefix(i) for i in _ISOTOPES),
+        *(key.removesuffix(i) for i in _ISOTOPES),
+    }
     return {_by_spelling()[key] for key in keys if key in _by_spelling()}
 
 

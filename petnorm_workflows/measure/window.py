@@ -53,7 +53,9 @@ def choose_window(
     if wanted and not _mostly_within(starts, ends, weights, wanted):
         notes.append(f"The frames used, {span(used)}, miss the window asked for, {span(wanted)}.")
     timing = ACCEPTED if tracer.accepted_minutes else NO_RANGE
-    if tracer.accepted_minutes and not _mostly_within(starts, ends, weights, tracer.accepted_minutes):
+    if tracer.accepted_minutes and not _mostly_within(
+        starts, ends, weights, tracer.accepted_minutes
+    ):
         timing = OUTSIDE
         notes.append(
             f"The frames used, {span(used)} after injection, lie outside {tracer.name}'s accepted "

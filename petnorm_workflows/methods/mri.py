@@ -71,9 +71,7 @@ def _grey_and_white(t1: Volume, atlas: Atlas, found: unified.Segmentation) -> Vo
     return Volume(maps, t1.grid)
 
 
-def coregister(
-    pet: Volume, pet_position: np.ndarray, t1: SegmentedT1, atlas: Atlas
-) -> np.ndarray:
+def coregister(pet: Volume, pet_position: np.ndarray, t1: SegmentedT1, atlas: Atlas) -> np.ndarray:
     """The rigid matrix from the T1's points to the PET's, starting from both heads' positions."""
     turn = nearest_rotation(pet_position) @ nearest_rotation(t1.position).T
     in_pet, in_t1 = (apply_affine(p, BRAIN_CENTRE_MM) for p in (pet_position, t1.position))

@@ -26,7 +26,9 @@ def quadratic_modes(points: np.ndarray) -> np.ndarray:
     """The same for the 30 terms of a second-order polynomial in each coordinate."""
     factors = [np.ones_like(points[0]), *(points / np.float32(100))]
     terms = np.array([a * b for a, b in combinations_with_replacement(factors, 2)])
-    return np.einsum("ab,t...->atb...", np.eye(3, dtype=np.float32), terms).reshape(30, *points.shape)
+    return np.einsum("ab,t...->atb...", np.eye(3, dtype=np.float32), terms).reshape(
+        30, *points.shape
+    )
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,9 @@ class Problem:
 
     def to_amounts(self) -> np.ndarray:
         """The matrix from the cost's units to amounts of the modes."""
-        weighted = (self.modes * np.sqrt(self.weight / self.weight.sum())).reshape(len(self.modes), -1)
+        weighted = (self.modes * np.sqrt(self.weight / self.weight.sum())).reshape(
+            len(self.modes), -1
+        )
         weighted = weighted.astype(float)
         return np.linalg.inv(np.linalg.cholesky(weighted @ weighted.T)).T
 

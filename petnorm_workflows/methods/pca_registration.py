@@ -106,7 +106,9 @@ def refine_hindbrain(
 def _unfolded(start: Transform, change: np.ndarray) -> Transform:
     """``start`` with as much of the change as it can take without folding."""
     for halvings in range(8):
-        moved = Transform(start.affine, Volume(start.displacement.data + change / 2**halvings, LATTICE))
+        moved = Transform(
+            start.affine, Volume(start.displacement.data + change / 2**halvings, LATTICE)
+        )
         if moved.relative_volume().min() >= LEAST_RELATIVE_VOLUME:
             return moved
     return start

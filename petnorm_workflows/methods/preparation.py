@@ -67,7 +67,9 @@ def with_gaps(volume: Volume) -> Volume:
     filled = measured & (volume.data != 0)
     for axis, length in enumerate(filled.shape):
         index = np.arange(length, dtype=np.int32).reshape([-1] + [1] * (2 - axis))
-        first = np.where(filled.any(axis, keepdims=True), filled.argmax(axis, keepdims=True), length)
+        first = np.where(
+            filled.any(axis, keepdims=True), filled.argmax(axis, keepdims=True), length
+        )
         last = length - 1 - np.flip(filled, axis).argmax(axis, keepdims=True)
         measured &= (index >= first.astype(np.int32)) & (index <= last.astype(np.int32))
     return Volume(np.where(measured, volume.data, np.float32(np.nan)), volume.grid)
@@ -100,4 +102,6 @@ def smooth_measured(volume: Volume, fwhm_mm: float) -> Volume:
     measured = np.isfinite(volume.data)
     total = smooth(finite(volume), fwhm_mm).data
     share = smooth(Volume(measured, volume.grid), fwhm_mm).data
-    return Volume(np.divide(total, share, out=np.full_like(total, np.nan), where=measured), volume.grid)
+    return Volume(
+        np.divide(total, share, out=np.full_like(total, np.nan), where=measured), volume.grid
+    )

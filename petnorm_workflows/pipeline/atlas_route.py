@@ -74,7 +74,10 @@ def _by_name(adaptive: AdaptiveAtlas) -> dict[str, Any]:
         "Classes": [[names[index] for index in members] for members in adaptive.classes],
         "InitialCost": round(adaptive.initial_cost, 2),
         "Merges": [
-            {"Classes": [names[merge.first[0]], names[merge.second[0]]], "Cost": round(merge.cost, 2)}
+            {
+                "Classes": [names[merge.first[0]], names[merge.second[0]]],
+                "Cost": round(merge.cost, 2),
+            }
             for merge in adaptive.merges
         ],
     }

@@ -117,7 +117,9 @@ def measure(
         user_references=tuple(references),
         user_targets=tuple(targets),
     )
-    rows = [row | {"qc": quality["status"]} for row in suvr_table(normalized.data, regions, conditions)]
+    rows = [
+        row | {"qc": quality["status"]} for row in suvr_table(normalized.data, regions, conditions)
+    ]
     primary = conditions.references[0]
     reference_row = next(row for row in rows if row["region"] == row["reference"] == primary)
     dynamic = scan.frame_count > 1 and not failed
@@ -154,7 +156,9 @@ def load_users_regions(
     return load(target_files), load(reference_files)
 
 
-def _curves(scan: Scan, acquisition: Acquisition, fit: Fit, regions: dict[str, Region]) -> list[Row]:
+def _curves(
+    scan: Scan, acquisition: Acquisition, fit: Fit, regions: dict[str, Region]
+) -> list[Row]:
     """Each region's mean in each frame."""
     if mirror_doubt(acquisition, fit):
         regions = {name: region for name, region in regions.items() if not region.one_sided}
@@ -194,4 +198,6 @@ def _files(
         ending = names.plain_ending(desc, "tacs.tsv")
         described = "Regional means in the input's units. Times are seconds after injection."
         files |= with_sidecar(ending, measurements.curves, acquisition, fit, Description=described)
-    return files | suvr_image_files(normalized, names.STANDARD_SPACE, acquisition, fit, measurements)
+    return files | suvr_image_files(
+        normalized, names.STANDARD_SPACE, acquisition, fit, measurements
+    )

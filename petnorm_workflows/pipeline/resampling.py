@@ -1,6 +1,7 @@
 """The stages that carry the scan into each output space, and the regions into the scan's."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -40,6 +41,11 @@ def resample(
     return Volume(measured, STANDARD_GRID), files
 
 
+def added_fwhm_mm(settings: Mapping[str, Any]) -> float:
+    """The smoothing that takes a scan to the common resolution."""
+    return ((settings["target_fwhm"] or 0) ** 2 - (settings["scanner_fwhm"] or 0) ** 2) ** 0.5
+
+
 def pull_frames(
     scan: Scan, acquisition: Acquisition, points: np.ndarray, indices: Iterable[int]
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -47,14 +53,16 @@ def pull_frames(
 
     Both are NaN beyond the field of view.
     """
-    chosen = acquisition.sidecar["Settings"]
-    added_mm = ((chosen["target_fwhm"] or 0) ** 2 - (chosen["scanner_fwhm"] or 0) ** 2) ** 0.5
+    added_mm = added_fwhm_mm(acquisition.sidecar["Settings"])
     for index in indices:
         frame, motion = scan.frame(index), np.array(acquisition.motion[index])
         measured = with_gaps(frame)
         if added_mm:
             frame = measured = smooth_measured(measured, added_mm)
-        yield sample(finite(frame), points, np.nan, motion), sample(measured, points, np.nan, motion)
+        yield (
+            sample(finite(frame), points, np.nan, motion),
+            sample(measured, points, np.nan, motion),
+        )
 
 
 def _pull_average(

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import psutil
 
-_CGROUP = Path("/sys/fs/cgroup")
+_CGROUP, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 def available_cores() -> int:
@@ -13,7 +13,9 @@ def available_cores() -> int:
     limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()]
     limits += _from_environment("SLURM_CPUS_PER_TASK") or _from_environment("SLURM_CPUS_ON_NODE")
     quotas = _cgroup_numbers("cpu.max")
-    older = zip(_cgroup_numbers("cpu.cfs_quota_us"), _cgroup_numbers("cpu.cfs_period_us"), strict=False)
+    older = zip(
+        _cgroup_numbers("cpu.cfs_quota_us"), _cgroup_numbers("cpu.cfs_period_us"), strict=False
+    )
     quotas += [quota + period for quota, period in older]
     limits += [max(quota[0] // quota[1], 1) for quota in quotas if len(quota) == 2]
     return min((limit for limit in limits if limit), default=1)
@@ -34,9 +36,9 @@ def _from_environment(name: str) -> list[int]:
     return [int(value)] if value.isdigit() else []
 
 
-def _cgroup_numbers(name: str, membership: Path = Path("/proc/self/cgroup")) -> list[list[int]]:
+def _cgroup_numbers(name: str) -> list[list[int]]:
     """The numbers in that file of each cgroup above this process. "max" and -1 are left out."""
-    lines = membership.read_text().splitlines() if membership.exists() else []
+    lines = _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else []
     paths = []
     for _, controllers, group in (line.split(":", 2) for line in lines):
         own = Path(group.lstrip("/"))

@@ -9,7 +9,14 @@ from typing import Any
 
 from petnorm_workflows.errors import PetnormError
 from petnorm_workflows.io.images import ImageFile
-from petnorm_workflows.pipeline import acquiring, atlas_route, measuring, other_routes, reporting, resampling
+from petnorm_workflows.pipeline import (
+    acquiring,
+    atlas_route,
+    measuring,
+    other_routes,
+    reporting,
+    resampling,
+)
 from petnorm_workflows.pipeline.scan import KEPT_BYTES
 from petnorm_workflows.pipeline.settings import DESCRIPTIONS, Settings
 

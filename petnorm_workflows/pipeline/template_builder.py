@@ -144,7 +144,9 @@ def write_template(template: Template, path: Path) -> None:
     if data.ndim == 4:
         rows = {f"w = {w:+g}": data[0] + w * data[1] for w in (-1.0, -0.5, 0.0, 0.5, 1.0)}
     top = max(map(slices.display_top, rows.values()))
-    picture = slices.stacked({name: slices.picture(Volume(d, grid), top) for name, d in rows.items()})
+    picture = slices.stacked(
+        {name: slices.picture(Volume(d, grid), top) for name, d in rows.items()}
+    )
     with atomic(picture_file) as partial:
         picture.save(partial, "PNG")
     write_json(template.sidecar, sidecar_file)

@@ -41,7 +41,9 @@ def load_pca_template(path: Path | None) -> PcaTemplate:
     if sidecar.get("FormatVersion", FORMAT_VERSION) > FORMAT_VERSION:
         raise PetnormError(f"{path} was written by a later version of petnorm")
     components = _components(path, path.stat().st_mtime_ns)
-    return PcaTemplate(components, sidecar.get("TracerClass", "unknown"), path == PACKAGED_PCA_TEMPLATE)
+    return PcaTemplate(
+        components, sidecar.get("TracerClass", "unknown"), path == PACKAGED_PCA_TEMPLATE
+    )
 
 
 @shared

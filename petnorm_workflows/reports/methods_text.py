@@ -45,10 +45,12 @@ def methods_paragraph(
     tracer = "" if headline["tracer"] == "unknown" else f"{headline['tracer']} "
     sentences = [
         f"The {tracer}PET scan{when} was processed with petnorm {sidecar['Versions']['petnorm']}.",
-        frames_used > 1 and f"{frames_used} frames were rigidly realigned and averaged by duration.",
+        frames_used > 1
+        and f"{frames_used} frames were rigidly realigned and averaged by duration.",
         f"After automatic positioning, it was normalized to IXI549Space {_ROUTES[desc]}.",
         sidecar.get("TemplateIsSimulated") and "The template was built from a simulated cohort.",
-        settings["atlas_file"] and f"The registration used the atlas {settings['atlas_file']['name']}.",
+        settings["atlas_file"]
+        and f"The registration used the atlas {settings['atlas_file']['name']}.",
         "The packaged atlas and regions derive from SAMSEG's atlas (Puonti et al., 2016) and the "
         "Desikan-Killiany parcellation (Desikan et al., 2006).",
         settings["target_fwhm"]

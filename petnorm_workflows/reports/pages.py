@@ -17,7 +17,11 @@ def _shown(value: Any, digits: int = 3) -> Any:
         return "yes" if value else "no"
     if isinstance(value, float):
         small = 0 < abs(value) < 10**-digits and digits > 2
-        return (f"{value:.1e}" if small else f"{value:.{digits}f}") if math.isfinite(value) else MISSING
+        return (
+            (f"{value:.1e}" if small else f"{value:.{digits}f}")
+            if math.isfinite(value)
+            else MISSING
+        )
     return MISSING if value is None or isinstance(value, jinja2.Undefined) else value
 
 

@@ -51,7 +51,10 @@ def picture(
     points, edges = _points(cuts)
     values = sample_labels(image, points) if labels else sample(image, points, 0.0)
     shade = np.clip(np.nan_to_num(values / max(top, 1e-30)), 0, 1)
-    palette = [np.interp(np.arange(256), np.linspace(0, 255, len(ramp)), c) for c in zip(*ramp, strict=True)]
+    palette = [
+        np.interp(np.arange(256), np.linspace(0, 255, len(ramp)), c)
+        for c in zip(*ramp, strict=True)
+    ]
     pixels = np.array(palette, np.uint8).T[(255 * shade).astype(np.uint8)]
     for volume, colour in outlines:
         inside = sample(volume, points, 0.0) > 0.5

@@ -5,13 +5,21 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import nibabel as nib
 import numpy as np
 
 from petnorm_workflows.io.files import Row, write_json, write_table, write_text
 from petnorm_workflows.io.images import new_nifti, to_nifti, write_nifti
 from petnorm_workflows.io.transforms import to_itk_field
-from petnorm_workflows.simulation.heads import Head, Scanner, pose, random_pose
-from petnorm_workflows.simulation.uptake import Uptake, fdg, t1_weighted
+from petnorm_workflows.simulation.heads import (
+    Head,
+    Scanner,
+    SimulatedScan,
+    pose,
+    random_pose,
+    smooth_noise,
+)
+from petnorm_workflows.simulation.uptake import Uptake, amyloid, fdg, t1_weighted
 from petnorm_workflows.spatial.grid import LATTICE, Volume
 from petnorm_workflows.spatial.transform import Transform
 
@@ -103,7 +111,9 @@ class SimulatedDataset:
         description = {"Name": "Simulated brain PET", "BIDSVersion": "1.10.1", "DatasetType": "raw"}
         write_json(description, self.root / "dataset_description.json")
         write_table(self.participants, self.root / "participants.tsv")
-        write_json({"group": {"Description": "simulated diagnosis"}}, self.root / "participants.json")
+        write_json(
+            {"group": {"Description": "simulated diagnosis"}}, self.root / "participants.json"
+        )
         write_text(_README, self.root / "README")
 
 
@@ -123,3 +133,32 @@ def write_cohort(root: Path, group_size: int, deficit: float = 0.2) -> None:
         subject.add_pet("FDG", fdg(rng.normal(deficit * ill, 0.03)), start_min=30)
         subject.add_t1()
     dataset.finish()
+
+
+def dynamic_series(
+    head: Head, scanner: Scanner
+) -> tuple[nib.Nifti1Image, dict[str, Any], list[np.ndarray], SimulatedScan]:
+    """90 minutes of florbetapir in 36 frames, from perfusion to binding, of a head that moves twice.
+
+    Returns the image, its sidecar, each frame's pose, and the late pattern without noise.
+    """
+    durations = np.repeat([15, 60, 150, 300], [8, 8, 12, 8]).astype(float)
+    durations[-2:] = 600
+    starts = np.cumsum(durations) - durations
+    poses = [pose((-3, 0, 1), (1, -2, 3)), pose(), pose((4, 0, 0), (0, 3, -4))]
+    clean = replace(scanner, noise=0.0)
+    patterns = [[head.scan(u, one, clean) for u in (fdg(), amyloid(0.7))] for one in poses]
+    stages = np.digitize(starts, (1500, 3600))
+    frames = np.empty((*scanner.shape, len(starts)), np.float32, order="F")
+    for index, (stage, duration) in enumerate(zip(stages, durations, strict=True)):
+        middle = starts[index] + duration / 2
+        perfused = np.exp(-middle / 500)
+        early, late = (scan.volume.data for scan in patterns[stage])
+        frame = (1 - np.exp(-((middle / 40) ** 2))) * (2 * perfused * early + (1 - perfused) * late)
+        noise = smooth_noise(np.random.default_rng([index, 7]), scanner.grid(), scanner.fwhm_mm / 2)
+        frames[..., index] = (
+            frame + scanner.noise * np.sqrt(5000 * frame * SCAN_S / duration) * noise
+        )
+    timing = {"FrameTimesStart": starts.tolist(), "FrameDuration": durations.tolist()}
+    metadata = pet_sidecar("florbetapir", 0) | timing
+    return new_nifti(frames, scanner.grid()), metadata, [poses[s] for s in stages], patterns[1][1]

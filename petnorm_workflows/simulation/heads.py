@@ -101,7 +101,7 @@ class Head:
         sharp = sample(activity, at) * (np.abs(at[0]) < 91) * (np.abs(at[1] + 18) < 109)
         blurred = shrink(Volume(sharp * (at[2] < 109), fine), 1.5, scanner.fwhm_mm)
         clean = sample(blurred, grid.points())
-        noise = _smooth_noise(np.random.default_rng([seed, 4]), grid, scanner.fwhm_mm / 2)
+        noise = smooth_noise(np.random.default_rng([seed, 4]), grid, scanner.fwhm_mm / 2)
         data = 5000 * np.maximum(clean + scanner.noise * np.sqrt(clean) * noise, 0)
         return SimulatedScan(Volume(data.astype(np.float32), grid), truth)
 
@@ -121,7 +121,7 @@ def _layer_maps() -> np.ndarray:
     return (maps / maps.sum(0)).reshape(-1, *STANDARD_GRID.shape)
 
 
-def _smooth_noise(rng: np.random.Generator, grid: Grid, fwhm_mm: float) -> np.ndarray:
+def smooth_noise(rng: np.random.Generator, grid: Grid, fwhm_mm: float) -> np.ndarray:
     noise = smooth(Volume(rng.standard_normal(grid.shape, np.float32), grid), fwhm_mm).data
     return noise / noise.std()
 
@@ -129,7 +129,7 @@ def _smooth_noise(rng: np.random.Generator, grid: Grid, fwhm_mm: float) -> np.nd
 def _draw_layers(rng: np.random.Generator, atrophy: float) -> np.ndarray:
     """One smooth random depth picks each voxel's tissue, from the inside of the head outward."""
     maps = _layer_maps()
-    depth = ndtr(_smooth_noise(rng, STANDARD_GRID, 6.0))
+    depth = ndtr(smooth_noise(rng, STANDARD_GRID, 6.0))
     fluid, ventricle = LAYERS.index("csf"), LAYERS.index("ventricle")
     layers = np.zeros(STANDARD_GRID.shape, np.uint8)
     below = np.zeros(STANDARD_GRID.shape, np.float32)

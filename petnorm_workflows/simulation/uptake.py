@@ -21,7 +21,7 @@ def _striatum(caudate: float, anterior: float, posterior: float) -> dict[str, fl
 def fdg(deficit: float = 0.0) -> Uptake:
     """``deficit`` is the share of uptake lost in the regions that Alzheimer's disease affects."""
     affected = ("inferior parietal", "posterior cingulate", "precuneus")
-    lowered = {name: 1.4 * (1 - deficit) for name in (*affected, "middle and inferior temporal")}
+    lowered = dict.fromkeys((*affected, "middle and inferior temporal"), 1.4 * (1 - deficit))
     return _levels(1.4, 1.1, 0.45, 0.1, 0.25) | _striatum(1.4, 1.5, 1.5) | lowered
 
 

@@ -114,12 +114,16 @@ class Dataset:
                 by_subject[entity(path.name, "sub")].append(path)
         return by_subject
 
-    def nearest_t1(self, scan: Path, t1_files: Sequence[Path]) -> tuple[Path | None, dict[str, Any]]:
+    def nearest_t1(
+        self, scan: Path, t1_files: Sequence[Path]
+    ) -> tuple[Path | None, dict[str, Any]]:
         """The T1 of the same session, else the nearest in time; and metadata about the gap."""
         if not t1_files:
             return None, {}
         session = entity(scan.name, "ses")
-        sessions = sorted({entity(p.name, "ses") or "" for p in (scan, *t1_files)}, key=natural_order)
+        sessions = sorted(
+            {entity(p.name, "ses") or "" for p in (scan, *t1_files)}, key=natural_order
+        )
         gaps = {path: self._visits.days_between(scan.name, path.name) for path in t1_files}
 
         def remoteness(path: Path) -> tuple[bool, float, int]:

@@ -75,7 +75,7 @@ class Runner:
                 workflow.run(plugin, self.execution.plugin_args)
             except Exception as error:
                 log.debug("a node failed", exc_info=True)
-                self.error = cause_of(error.__cause__ or error)
+                self.error = _node_cause(cause_of(error.__cause__ or error))
 
     def _plugin(self) -> Any:
         execution, arguments = self.execution, self.execution.plugin_args
@@ -183,10 +183,10 @@ def run_participants(
             time.sleep(execution.poll_s)
             watcher.look()
     for job, _ in watcher.waiting:
-        cause = causes.get(job.record_file) or _last_line(runner.error)
+        cause = causes.get(job.record_file) or runner.error
         done(job, records.record_error(job, cause or "it left no result; is the disk full?"))
 
 
-def _last_line(error: str | None) -> str | None:
+def _node_cause(error: str) -> str:
     """Nipype wraps a node's error in its traceback."""
-    return error and error.rpartition("Error: ")[2]
+    return error.rpartition("Error: ")[2]

@@ -57,7 +57,9 @@ def init_petnorm_wf(
         node = stage_node(stage, settings, scan_gb, omp_nthreads)
         wanted = [f"{need}_file" for need in stage.needs]
         wanted += ["metadata"] if "scan" in stage.needs else []
-        wanted += ["derivative_files"] if FILES in stage.gives and "derivative_files" in latest else []
+        wanted += (
+            ["derivative_files"] if FILES in stage.gives and "derivative_files" in latest else []
+        )
         for field in wanted:
             workflow.connect(*latest[field], node, field)
         latest |= {field: (node, field) for field in node.outputs.copyable_trait_names()}

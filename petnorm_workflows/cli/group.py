@@ -1,0 +1,82 @@
+"""The BIDS App's group level."""
+
+import argparse
+from pathlib import Path
+
+from petnorm_workflows.cli import app_setup, console, options
+from petnorm_workflows.cli.bids_app import FILTERS
+from petnorm_workflows.errors import PetnormError
+from petnorm_workflows.group import publishing
+from petnorm_workflows.group.settings import GroupSettings
+from petnorm_workflows.io.files import read_json
+from petnorm_workflows.pipeline.overview import write_overview
+from petnorm_workflows.pipeline.runner import cause_of
+from petnorm_workflows.pipeline.settings import METHODS, Settings
+from petnorm_workflows.workflows.execution import running
+from petnorm_workflows.workflows.group import init_group_wf
+from petnorm_workflows.workflows.plugins import RunAborted
+
+
+def run_group(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> int:
+    with options.wrong_call(parser):
+        execution = app_setup.execution_from(arguments)
+        settings = _settings_from(arguments)
+        try:
+            publishing.check_group_settings(settings)
+        except OSError as error:
+            raise PetnormError(cause_of(error)) from error
+        threads = arguments.omp_nthreads or (execution.cores if execution.is_local else 1)
+        workflow = init_group_wf(settings, omp_nthreads=threads)
+        if arguments.dry_run:
+            console.say(f"Would run: {', '.join(workflow.list_node_names())}")
+            return 0
+        console.start_log(arguments.out_dir)
+    folder = arguments.out_dir / "group"
+    with console.interruptible():
+        try:
+            with running(execution) as runner:
+                runner.run(workflow)
+                runner.slurm.wait()
+            problem = runner.error or next(iter(runner.slurm.failures().values()), None)
+        except RunAborted as cause:
+            problem = str(cause)
+    if problem:
+        console.say(f"The group level failed: {problem}", True)
+        return 1
+    write_overview(arguments.out_dir, folder, page=True)
+    for note in read_json(folder / publishing.MANIFEST)["Notes"]:
+        console.say(note)
+    console.say(f"Results: {folder / publishing.REPORT}")
+    return 0
+
+
+def _settings_from(arguments: argparse.Namespace) -> GroupSettings:
+    if not arguments.bids_dir.is_dir():
+        raise PetnormError(f"{arguments.bids_dir} is not a folder")
+    if (arguments.covariates or arguments.permutations) and not arguments.contrast:
+        raise PetnormError("--covariates and --permutations need a --contrast")
+    if arguments.bids_filter_file:
+        raise PetnormError("at the group level, choose scans with the --...-label options")
+    methods = getattr(arguments, "method", ())
+    plain_atlas = Settings(refine=getattr(arguments, "refine", True)).desc
+    reference = arguments.compare_to
+    is_path = reference and reference not in (*METHODS, "atlasNoRefine")
+    return GroupSettings(
+        bids_dir=arguments.bids_dir,
+        out_dir=arguments.out_dir,
+        participant_labels=tuple(arguments.participant_labels),
+        methods=tuple(plain_atlas if method == "atlas" else method for method in methods),
+        labels=tuple(
+            (prefix, label)
+            for name, (prefix, *_) in FILTERS.items()
+            for label in getattr(arguments, f"{name}_labels")
+        ),
+        group_by=arguments.group_by,
+        visit=arguments.visit,
+        compare_to=str(Path(reference).resolve()) if is_path else reference,
+        contrasts=tuple(dict.fromkeys(arguments.contrast)),
+        covariates=tuple(arguments.covariates),
+        tails=arguments.tails,
+        permutations=arguments.permutations,
+        calibration_table=arguments.calibrate and arguments.calibrate.resolve(),
+    )

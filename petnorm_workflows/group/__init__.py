@@ -1,0 +1,1 @@
+"""The group level: each part is a function from a cohort to a section of the report."""

@@ -1,0 +1,205 @@
+"""The participant level's results, with what is known of the people."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from petnorm_workflows.errors import PetnormError
+from petnorm_workflows.group import participants
+from petnorm_workflows.group.settings import GroupSettings
+from petnorm_workflows.io import names
+from petnorm_workflows.io.files import MISSING, read_json, read_table
+from petnorm_workflows.io.images import read_volume
+from petnorm_workflows.io.transforms import read_itk_field
+from petnorm_workflows.io.visits import Visits
+from petnorm_workflows.measure.tracers import find_tracer
+from petnorm_workflows.measure.window import OUTSIDE
+from petnorm_workflows.methods.preparation import with_gaps
+from petnorm_workflows.pipeline.overview import read_records
+from petnorm_workflows.pipeline.records import Record
+from petnorm_workflows.spatial.transform import Transform
+
+Pair = tuple[str, str]  # a target and a reference
+Item, Key = TypeVar("Item"), TypeVar("Key", bound=Hashable)
+EVERYONE = "all"
+_FIRST_VISITS = {"baseline", "base", "bl", "pre", "screening", "test"}
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(sorted(groups.items(), key=lambda group: str(group[0])))
+
+
+def as_number(cell: str) -> float:
+    return np.nan if cell == MISSING else float(cell)
+
+
+@dataclass(eq=False)
+class Result:
+    """One scan by one method. ``variant`` is the method, numbered where settings differ."""
+
+    folder: Path
+    record: Record
+    traits: dict[str, str]
+    date: date | None
+    group: str = EVERYONE
+    variant: str = ""
+
+    def __post_init__(self) -> None:
+        self.scan: str = self.record["Scan"]
+        self.method: str = self.record["Method"]
+        self.subject = names.entity(self.scan, "sub") or self.scan
+        self.session = names.entity(self.scan, "ses") or ""
+        self.summary = self.record["Summary"]
+        self.tracer: str = (
+            self.summary.get("tracer") or find_tracer(names.entity(self.scan, "trc")).name
+        )
+        self.usable = self.record["Status"] in ("pass", "warn") and self.summary["suvr"] is not None
+
+    def path(self, ending: str) -> Path:
+        return self.folder / f"{self.scan}_{ending}"
+
+    @cached_property
+    def sidecar(self) -> dict[str, Any]:
+        return (
+            read_json(self.path(names.plain_ending(self.method, "suvr.json")))
+            if self.summary
+            else {}
+        )
+
+    def rows(self) -> list[dict[str, str]]:
+        return (
+            read_table(self.path(names.plain_ending(self.method, "suvr.tsv")))
+            if self.summary
+            else []
+        )
+
+    @cached_property
+    def suvrs(self) -> dict[Pair, float]:
+        """The headline comes first."""
+        return {(row["region"], row["reference"]): as_number(row["suvr"]) for row in self.rows()}
+
+    def image(self) -> np.ndarray:
+        """On the standard grid, with NaN outside the field of view."""
+        return with_gaps(read_volume(self.path(names.image_ending(self.method)))).data
+
+    def transform(self) -> Transform | None:
+        return read_itk_field(self.path(names.transform_ending(self.method)))
+
+
+@dataclass
+class Cohort:
+    settings: GroupSettings
+    results: list[Result]
+    columns: list[str]
+    notes: list[str] = field(default_factory=list)
+
+    def one_each(self, results: Sequence[Result]) -> list[Result]:
+        """Each subject's scan of the chosen visit. If that one failed, no other takes its place."""
+        visit, chosen = self.settings.visit, []
+        for subject, own in grouped(results, lambda result: result.subject).items():
+            if visit not in ("first", "last"):
+                chosen += [r for r in own if r.session == visit.removeprefix("ses-")][:1]
+            elif visits := in_order_of_visits(own):
+                chosen.append(visits[0 if visit == "first" else -1][0])
+            else:
+                sessions = ", ".join(sorted({result.session for result in own}))
+                raise PetnormError(
+                    f"the order of sub-{subject}'s sessions ({sessions}) is not known: give their "
+                    "acq_time in sessions.tsv, or name one with --visit"
+                )
+        return chosen
+
+
+def in_order_of_visits(results: Sequence[Result]) -> list[list[Result]] | None:
+    """One subject's scans by visit: by date, else by labels that leave no doubt, else None."""
+    visits = grouped(
+        sorted(results, key=lambda r: names.natural_order(r.scan)), lambda r: r.session
+    )
+    dates = {label: own[0].date for label, own in visits.items()}
+    if all(dates.values()):
+        return [visits[label] for label in sorted(visits, key=lambda label: str(dates[label]))]
+    later = sorted(
+        (s for s in visits if s.casefold() not in _FIRST_VISITS), key=names.natural_order
+    )
+    first = [label for label in visits if label not in later]
+    if len(first) > 1 or len({re.sub(r"\d+", "", label) for label in later}) > 1:
+        return None
+    return [visits[label] for label in (*first, *later)]
+
+
+def load_cohort(settings: GroupSettings) -> Cohort:
+    people, visits = participants.Participants(settings.bids_dir), Visits(settings.bids_dir)
+    results = [
+        Result(path.parent, record, people.traits(record["Scan"]), visits.date_of(record["Scan"]))
+        for path, record in read_records(settings.out_dir).items()
+        if _wanted(record, settings)
+    ]
+    if not results:
+        raise PetnormError(
+            f"{settings.out_dir} has no such results; run the participant level first"
+        )
+    cohort = Cohort(settings, results, list(dict.fromkeys(c for r in results for c in r.traits)))
+    for column in cohort.columns:
+        values = participants.one_spelling([result.traits.get(column, "") for result in results])
+        for result, value in zip(results, values, strict=True):
+            result.traits[column] = value
+    _assign_groups(cohort)
+    _assign_variants(cohort)
+    return cohort
+
+
+def _wanted(record: Record, settings: GroupSettings) -> bool:
+    wanted = [("sub", label) for label in settings.participant_labels] + list(settings.labels)
+    by_key = grouped(wanted, lambda pair: pair[0])
+    in_name = all(
+        (key, names.entity(record["Scan"], key)) in pairs for key, pairs in by_key.items()
+    )
+    methods = (*settings.methods, settings.compare_to)
+    return in_name and (not settings.methods or record["Method"] in methods)
+
+
+def _assign_groups(cohort: Cohort) -> None:
+    settings = cohort.settings
+    named = settings.group_by or next((text.partition(":")[0] for text in settings.contrasts), None)
+    usual = (
+        participants.find_column(name, cohort.columns) for name in ("group", "diagnosis", "dx")
+    )
+    column = (
+        participants.need_column(named, cohort.columns)
+        if named
+        else next(filter(None, usual), None)
+    )
+    if column:
+        for result in cohort.results:
+            result.group = result.traits[column] or MISSING
+        if without := sorted({r.subject for r in cohort.results if r.group == MISSING}):
+            cohort.notes.append(
+                f"participants.tsv gives no {column} for sub-{', sub-'.join(without)}."
+            )
+
+
+def _assign_variants(cohort: Cohort) -> None:
+    """Keep results apart that were made with other settings or versions, or at the wrong time."""
+    for (method, tracer), own in grouped(cohort.results, lambda r: (r.method, r.tracer)).items():
+        pools = grouped([r for r in own if r.summary], lambda result: result.record["Pool"])
+        ranked = sorted(pools, key=lambda pool: -len(pools[pool]))
+        for result in own:
+            rank = ranked.index(result.record["Pool"]) + 1 if result.summary else 1
+            result.variant = method + (f"{rank}" if len(ranked) > 1 else "")
+            result.variant += "OffWindow" if result.summary.get("timing") == OUTSIDE else ""
+        if len(variants := grouped(own, lambda result: result.variant)) > 1:
+            counts = ", ".join(f"{name} ({len(members)})" for name, members in variants.items())
+            cohort.notes.append(
+                f"The {tracer} results of {method} differ in settings, version or time window, "
+                f"and are not pooled: {counts}."
+            )

@@ -1,0 +1,284 @@
+"""Two groups compared voxel by voxel, for each tracer and method."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from petnorm_workflows.compute import in_parallel
+from petnorm_workflows.errors import PetnormError
+from petnorm_workflows.group import participants
+from petnorm_workflows.group.cohort import Cohort, Result, grouped
+from petnorm_workflows.group.references import Reference, find_references
+from petnorm_workflows.group.section import Section, file_label
+from petnorm_workflows.io import names
+from petnorm_workflows.io.files import Row
+from petnorm_workflows.io.images import new_nifti, read_volume
+from petnorm_workflows.measure.regions import packaged_regions, parcellation
+from petnorm_workflows.methods.atlas import BRAIN, GREY, load_atlas
+from petnorm_workflows.methods.preparation import smooth_measured, with_gaps
+from petnorm_workflows.reports import group_charts
+from petnorm_workflows.spatial.grid import LATTICE, STANDARD_GRID, Volume, apply_affine
+from petnorm_workflows.spatial.sampling import sample, sample_labels
+from petnorm_workflows.stats.voxelwise import Comparison, Inference, compare_groups, dice
+
+FWHM_MM = 8.0
+
+
+@dataclass(frozen=True)
+class Contrast:
+    column: str
+    first: str
+    second: str
+    covariates: tuple[str, ...]
+
+
+def parse_contrast(text: str, cohort: Cohort) -> Contrast:
+    """The groups' names may have hyphens of their own."""
+    name, colon, groups = text.partition(":")
+    if not colon or "-" not in groups:
+        raise PetnormError(f"a contrast is written COLUMN:A-B, not {text!r}")
+    column = participants.need_column(name, cohort.columns)
+    levels = {
+        r.traits[column].casefold(): r.traits[column] for r in cohort.results if r.traits[column]
+    }
+    splits = [
+        (groups[:at].strip(), groups[at + 1 :].strip()) for at, c in enumerate(groups) if c == "-"
+    ]
+    found = [(a.casefold(), b.casefold()) for a, b in splits]
+    found = [(a, b) for a, b in found if a != b and a in levels and b in levels]
+    if len(found) != 1:
+        listed = ", ".join(sorted(levels.values()))
+        raise PetnormError(f"{groups!r} does not name two groups of {column}, which has: {listed}")
+    covariates = tuple(
+        participants.need_column(c, cohort.columns) for c in cohort.settings.covariates
+    )
+    return Contrast(column, levels[found[0][0]], levels[found[0][1]], covariates)
+
+
+def choose_scans(contrast: Contrast, cohort: Cohort) -> dict[tuple[str, str], list[Result]]:
+    """By tracer and method, one usable scan for each subject of the two groups."""
+    chosen = []
+    for results in grouped(cohort.results, lambda r: (r.tracer, r.method)).values():
+        chosen += [
+            result
+            for result in cohort.one_each(results)
+            if result.usable
+            and result.traits[contrast.column] in (contrast.first, contrast.second)
+            and all(result.traits[name] for name in contrast.covariates)
+        ]
+    _covariates(contrast, chosen)
+    enough = {
+        key: results
+        for key, results in grouped(chosen, lambda r: (r.tracer, r.variant)).items()
+        if 2 <= _in_first(contrast, results).sum() <= len(results) - 2
+    }
+    if not enough:
+        raise PetnormError(
+            f"no tracer has two usable scans of both {contrast.first} and {contrast.second} "
+            f"(visit: {cohort.settings.visit})"
+        )
+    return enough
+
+
+def _in_first(contrast: Contrast, results: Sequence[Result]) -> np.ndarray:
+    return np.array([result.traits[contrast.column] == contrast.first for result in results])
+
+
+def _covariates(contrast: Contrast, results: Sequence[Result]) -> np.ndarray:
+    """A column of numbers as it is; one of words as an indicator for each but the first."""
+    columns: list[Sequence[float | None]] = []
+    for name in contrast.covariates:
+        cells = [
+            _sex(r.traits[name]) if name.casefold() == "sex" else r.traits[name] for r in results
+        ]
+        numbers = [participants.number(cell) for cell in cells]
+        if None not in numbers:
+            columns.append(numbers)
+        elif any(number is not None for number in numbers):
+            word = cells[numbers.index(None)]
+            raise PetnormError(f"the column {name} holds both numbers and text, such as {word!r}")
+        else:
+            columns += [
+                [float(cell == level) for cell in cells] for level in sorted(set(cells))[1:]
+            ]
+    return np.array(columns, float).reshape(len(columns), len(results)).T
+
+
+def _sex(cell: str) -> str:
+    return {"male": "m", "female": "f"}.get(cell.casefold(), cell.casefold())
+
+
+def run_contrast(cohort: Cohort, text: str) -> Section:
+    contrast, references = parse_contrast(text, cohort), find_references(cohort)
+    settings = cohort.settings
+    how = Inference(settings.tails, settings.permutations)
+    section = Section(f"{contrast.first} minus {contrast.second}")
+    section.text(_description(contrast, how, settings.visit))
+    label = f"contrast-{file_label(contrast.first)}Vs{file_label(contrast.second)}"
+    if len(settings.contrasts) > 1:
+        label += f"By{file_label(contrast.column)}"
+    chosen = choose_scans(contrast, cohort)
+    if untested := {(r.tracer, r.variant) for r in cohort.results} - set(chosen):
+        listed = ", ".join(f"{tracer} by {variant}" for tracer, variant in sorted(untested))
+        section.notes.append(f"Too few scans of a group for {text}: {listed}.")
+    for tracer, keys in grouped(chosen, lambda key: key[0]).items():
+        methods = {variant: [(r, r) for r in chosen[tracer, variant]] for _, variant in keys}
+        _test_tracer(
+            tracer, _with_reference(methods, references), contrast, how, references, label, section
+        )
+    return section
+
+
+Scans = list[tuple[Result, Reference]]  # whose scan it is, and whose image of it
+
+
+def _with_reference(
+    methods: dict[str, list[tuple[Result, Result]]], references: dict[str, Reference]
+) -> dict[str, Scans]:
+    """Another tool's images are tested as a further method."""
+    everything: dict[str, Scans] = {name: list(scans) for name, scans in methods.items()}
+    largest = max(methods.values(), key=len)
+    theirs = [(r, references[r.scan]) for r, _ in largest if r.scan in references]
+    if theirs and not isinstance(theirs[0][1], Result) and theirs[0][1].image() is not None:
+        everything[theirs[0][1].variant] = theirs
+    return everything
+
+
+def _test_tracer(
+    tracer: str,
+    methods: dict[str, Scans],
+    contrast: Contrast,
+    how: Inference,
+    references: dict[str, Reference],
+    label: str,
+    section: Section,
+) -> None:
+    prefix = f"trc-{file_label(tracer)}_{label}"
+    people = [result for result, _ in max(methods.values(), key=len)]
+    section.table(
+        _demographics(contrast, people), f"{tracer}: age and sex.", f"{prefix}_demographics.tsv"
+    )
+    rows, signs = [], {}
+    for variant, scans in methods.items():
+        in_first = _in_first(contrast, [result for result, _ in scans])
+        values, mask = _smoothed_suvrs(scans)
+        covariates = _covariates(contrast, [result for result, _ in scans])
+        found = compare_groups(values, mask, in_first, covariates, how)
+        signs[variant] = found.significant()
+        _show(found, f"{tracer}, {variant}", f"{prefix}_desc-{variant}", section)
+        rows.append(
+            {"method": variant, "n_first": int(in_first.sum()), "n_second": int((~in_first).sum())}
+            | {"brain_tested_percent": float(100 * mask.data.sum() / _brain().sum())}
+            | {"residual_fwhm_mm": float(found.fwhm_mm.mean()), "clusters": len(found.clusters)}
+            | {"significant_ml": np.count_nonzero(signs[variant]) * LATTICE.voxel_mm3 / 1000}
+        )
+    standard = next((one.variant for one in references.values() if one.variant in signs), None)
+    for row in rows if standard else []:
+        row["dice"] = dice(signs[row["method"]], signs[standard or ""])
+    against = f", with the Dice coefficient against {standard}" if standard else ""
+    section.table(rows, f"{tracer}: the tests{against}.", f"{prefix}_summary.tsv")
+
+
+def _brain() -> np.ndarray:
+    return load_atlas().probability(BRAIN) > 0.5
+
+
+def _smoothed_suvrs(scans: Scans) -> tuple[np.ndarray, Volume]:
+    """The values (scans, voxels) on the lattice, and the mask: the brain that every scan sees."""
+    brain = _brain()
+    points = LATTICE.points()[:, brain]
+
+    def load(scan: tuple[Result, Reference]) -> np.ndarray:
+        result, source = scan
+        if isinstance(source, Result):
+            image = with_gaps(read_volume(source.path(names.image_ending(f"{source.method}Suvr"))))
+        else:
+            data, name = source.image(), result.summary["reference"]
+            if data is None or name not in packaged_regions():
+                raise PetnormError(f"another tool's images cannot be scaled to {name}")
+            image = Volume(data / packaged_regions()[name].mean(data)[0], STANDARD_GRID)
+        return sample(smooth_measured(image, FWHM_MM), points)
+
+    values = np.array(in_parallel(load, scans))
+    seen = np.isfinite(values).all(0)
+    if seen.mean() < 0.1:
+        raise PetnormError("the scans' fields of view have too little of the brain in common")
+    brain[brain] = seen
+    return values[:, seen], Volume(brain, LATTICE)
+
+
+def _show(found: Comparison, title: str, stem: str, section: Section) -> None:
+    kept = new_nifti(found.t * (found.significant() != 0), LATTICE)
+    section.files[f"{stem}_stat-t_statmap.nii.gz"] = new_nifti(found.t, LATTICE)
+    section.files[f"{stem}Significant_stat-t_statmap.nii.gz"] = kept
+    if not found.clusters:
+        section.text(f"{title}: no significant cluster.")
+        return
+    grey = new_nifti(load_atlas().probability(GREY), LATTICE)
+    caption = f"{title}: t({found.degrees}) in the significant clusters (Zhang's Figure 6)."
+    section.figure(group_charts.t_map(kept, grey), caption)
+    section.table(_cluster_rows(found), f"{title}: clusters.", f"{stem}_clusters.tsv")
+
+
+def _cluster_rows(found: Comparison) -> list[Row]:
+    atlas, rows = parcellation(), []
+    for cluster in found.clusters:
+        indices = np.array(np.unravel_index(cluster.voxels, LATTICE.shape), np.float32)
+        points = apply_affine(LATTICE.voxel_to_world, indices)
+        t = found.t.take(cluster.voxels)
+        peak = np.abs(t).argmax()
+        labels = sample_labels(Volume(atlas.labels, STANDARD_GRID), points)
+        shares = np.bincount(labels, minlength=len(atlas.names) + 1)[1:] / len(labels)
+        largest = [index for index in np.argsort(-shares)[:6] if shares[index] >= 0.03]
+        rows.append(
+            {
+                "volume_ml": len(t) * LATTICE.voxel_mm3 / 1000,
+                "p": cluster.p,
+                "peak_t": float(t[peak]),
+            }
+            | dict(zip("xyz", points[:, peak].tolist(), strict=True))
+            | {"regions": ", ".join(f"{atlas.names[i]} {shares[i]:.0%}" for i in largest)}
+        )
+    return rows
+
+
+def _demographics(contrast: Contrast, results: list[Result]) -> list[Row]:
+    in_first, rows = _in_first(contrast, results), []
+    columns = list(results[0].traits)
+    if column := participants.find_column("age", columns):
+        ages = np.array([participants.number(r.traits[column]) for r in results], float)
+        groups = [ages[side & np.isfinite(ages)] for side in (in_first, ~in_first)]
+        if min(map(len, groups)) > 1:
+            shown = [f"{g.mean():.1f} ± {g.std(ddof=1):.1f} (n = {len(g)})" for g in groups]
+            rows.append(_test_row("age, t-test", shown, stats.ttest_ind(*groups)))
+    if column := participants.find_column("sex", columns):
+        sexes = np.array([_sex(result.traits[column]) for result in results])
+        levels = sorted(set(sexes) - {""})
+        table = np.array(
+            [[(sexes[side] == x).sum() for x in levels] for side in (in_first, ~in_first)]
+        )
+        if len(levels) > 1 and table.sum(1).all():
+            shown = [
+                ", ".join(f"{n} {x.upper()}" for n, x in zip(row, levels, strict=True))
+                for row in table
+            ]
+            rows.append(_test_row("sex, chi-square", shown, stats.chi2_contingency(table, False)))
+    return rows
+
+
+def _test_row(name: str, shown: list[str], test: Any) -> Row:
+    figures = {"statistic": float(test.statistic), "p": float(test.pvalue)}
+    return {"test": name, "first": shown[0], "second": shown[1], **figures}
+
+
+def _description(contrast: Contrast, how: Inference, visit: str) -> str:
+    adjusted = f", adjusted for {', '.join(contrast.covariates)}" if contrast.covariates else ""
+    inference = f"{how.permutations} permutations" if how.permutations else "random field theory"
+    return (
+        f"Two-sample t-tests of SUVR images smoothed by {FWHM_MM:g} mm{adjusted}, with one scan for "
+        f"each subject (visit: {visit}). Voxel p < {how.voxel_p} and cluster p < {how.cluster_p} by "
+        f"{inference}, {('one', 'two')[how.tails - 1]}-tailed. Only voxels that every scan sees are tested."
+    )

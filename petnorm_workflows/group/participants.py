@@ -1,0 +1,127 @@
+"""What the dataset's tables say about each person, and rows of users' tables matched to scans."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from petnorm_workflows.errors import PetnormError
+from petnorm_workflows.io.names import entity, stem_of
+from petnorm_workflows.io.user_tables import column_key, read_user_table
+from petnorm_workflows.measure.tracers import find_tracer
+
+Traits = dict[str, str]
+
+
+def _id_key(label: str) -> str:
+    """Without the prefix, and without the leading zeros that a spreadsheet drops."""
+    label = label.casefold().removeprefix("sub-").removeprefix("ses-")
+    return str(int(label)) if label.isdecimal() else label
+
+
+def _find(label: str, candidates: Iterable[str], prefix: str) -> str | None:
+    """The candidate of that label exactly, else the only one that could be meant."""
+    alike = [one for one in candidates if _id_key(one) == _id_key(label)]
+    exact = [one for one in alike if one.removeprefix(prefix) == label.removeprefix(prefix)]
+    return exact[0] if exact else alike[0] if len(alike) == 1 else None
+
+
+class Participants:
+    def __init__(self, bids_dir: Path) -> None:
+        self.root = bids_dir
+        self._rows = _rows_by(bids_dir / "participants.tsv", "participant_id")
+        self._alike: dict[str, list[str]] = {}
+        for name in self._rows:
+            self._alike.setdefault(_id_key(name), []).append(name)
+
+    def traits(self, stem: str) -> Traits:
+        """The participant's columns, and over them the session's."""
+        subject, session = entity(stem, "sub") or stem, entity(stem, "ses")
+        found = _find(subject, self._alike.get(_id_key(subject), ()), "sub-")
+        traits = dict(self._rows[found]) if found else {}
+        if session:
+            sessions = _rows_by(
+                self.root / f"sub-{subject}/sub-{subject}_sessions.tsv", "session_id"
+            )
+            if found := _find(session, sessions, "ses-"):
+                traits |= {k: v for k, v in sessions[found].items() if v or k not in traits}
+        return traits
+
+
+def _rows_by(path: Path, key: str) -> dict[str, Traits]:
+    rows: dict[str, Traits] = {}
+    for row in read_user_table(path, (key,)) if path.exists() else []:
+        name = row.pop(key)
+        if name and rows.setdefault(name, row) != row:
+            raise PetnormError(f"{path} has two different rows for {name}")
+    return rows
+
+
+def find_column(name: str, columns: Sequence[str]) -> str | None:
+    return next((column for column in columns if column_key(column) == column_key(name)), None)
+
+
+def need_column(name: str, columns: Sequence[str]) -> str:
+    if found := find_column(name, columns):
+        return found
+    listed = ", ".join(columns) or "none"
+    raise PetnormError(f"participants.tsv has no column {name!r}; its columns are: {listed}")
+
+
+def one_spelling(values: Sequence[str]) -> list[str]:
+    """Values that differ only in case or spaces, all in their most common spelling."""
+    usual = {}
+    for value, _ in reversed(Counter(values).most_common()):
+        usual[" ".join(value.casefold().split())] = value
+    return [usual[" ".join(value.casefold().split())] for value in values]
+
+
+def number(text: str) -> float | None:
+    """Ages, SUVRs and Centiloids never reach 1000, so a comma is a decimal one. 89+ is BIDS's."""
+    text = text.replace("\N{MINUS SIGN}", "-").replace(",", ".").removesuffix("+")
+    return float(text) if re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", text) else None
+
+
+def values_by_scan(
+    path: Path, column: str, tracer_of: dict[str, str]
+) -> list[tuple[str, float, Traits]]:
+    """Each row with a value as its scan's stem, that value, and its cells by ``column_key``.
+
+    A row names its scan under ``scan``, or by ``participant_id`` with ``session_id`` and ``tracer``
+    as needed. Rows for scans that have no result are passed over.
+    """
+    found = []
+    for typed in read_user_table(path, (column,)):
+        row = {column_key(name): cell for name, cell in typed.items()}
+        if not {"scan", "participantid"} & set(row):
+            raise PetnormError(
+                f"{path} needs a column scan or participant_id; it has {', '.join(typed)}"
+            )
+        name = row.get("scan") or row.get("participantid", "")
+        if row[column] and (stem := _scan_of(path, name, row, tracer_of)):
+            if (value := number(row[column])) is None:
+                raise PetnormError(f"{path}: the {column} of {name}, {row[column]!r}, is no number")
+            found.append((stem, value, row))
+    if not found:
+        raise PetnormError(
+            f"{path} names none of the scans, which are called like {min(tracer_of)}"
+        )
+    return found
+
+
+def _scan_of(path: Path, name: str, row: Traits, tracer_of: dict[str, str]) -> str | None:
+    if (stem := stem_of(Path(name).name)) in tracer_of:
+        return stem
+    subject = _find(name, {entity(stem, "sub") or stem for stem in tracer_of}, "sub-")
+    stems = [stem for stem in tracer_of if (entity(stem, "sub") or stem) == subject]
+    if session := row.get("sessionid") or row.get("session"):
+        stems = [stem for stem in stems if _id_key(entity(stem, "ses") or "") == _id_key(session)]
+    if row.get("tracer"):
+        stems = [
+            stem for stem in stems if find_tracer(tracer_of[stem]) == find_tracer(row["tracer"])
+        ]
+    if len(stems) > 1:
+        raise PetnormError(
+            f"{path}: {name} could be {' or '.join(stems)}; name it in a column scan"
+        )
+    return stems[0] if stems else None

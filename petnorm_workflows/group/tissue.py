@@ -1,0 +1,135 @@
+"""Lilja's evaluation: where each method puts the grey and white matter that the MRI shows."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+import numpy as np
+
+from petnorm_workflows.compute import in_parallel
+from petnorm_workflows.group.cohort import Cohort, Result, grouped
+from petnorm_workflows.group.references import Reference, find_references
+from petnorm_workflows.group.section import Section, file_label
+from petnorm_workflows.io import names
+from petnorm_workflows.io.files import Row
+from petnorm_workflows.io.images import read_volume, to_nifti
+from petnorm_workflows.io.transforms import read_itk_affine
+from petnorm_workflows.measure.regions import packaged_regions
+from petnorm_workflows.reports import slices
+from petnorm_workflows.spatial.grid import LATTICE, STANDARD_GRID, Volume, apply_affine
+from petnorm_workflows.spatial.sampling import sample
+from petnorm_workflows.stats.agreement import mean_and_sem, paired_test
+
+REGIONS = ("centiloid_cortex", "cerebellar_grey")
+POSITIVE_CENTILOID = 30
+_AT_A_TIME = 8
+
+
+def tissue_content(cohort: Cohort) -> Section:
+    section = Section("Grey and white matter")
+    references = find_references(cohort)
+    by_scan = grouped([r for r in cohort.results if r.usable], lambda result: result.scan)
+    with_mri = [
+        result
+        for result in cohort.results
+        if result.method == "mri"
+        and result.usable
+        and result.scan in references
+        and references[result.scan].usable
+    ]
+    if not with_mri:
+        section.text(
+            "This needs the T1's tissue maps: run the participant level with --method mri too."
+        )
+        return section
+
+    def measure(mri: Result) -> tuple[list[Row], dict[str, np.ndarray]]:
+        return _scan_content(mri, by_scan[mri.scan], references[mri.scan])
+
+    rows: list[Row] = []
+    totals: dict[tuple[str, str, str], np.ndarray] = {}
+    counts: Counter[tuple[str, str, str]] = Counter()
+    for first in range(0, len(with_mri), _AT_A_TIME):
+        some = with_mri[first : first + _AT_A_TIME]
+        for mri, (own, greys) in zip(some, in_parallel(measure, some), strict=True):
+            rows += own
+            for variant, grey in greys.items():
+                key = mri.tracer, _amyloid_status(mri), variant
+                totals[key], counts[key] = totals.get(key, 0) + grey, counts[key] + 1
+    section.files["tissue_content_scans.tsv"] = rows
+    section.table(
+        _tests(rows),
+        "The share of each region that the T1 shows as grey or white matter, and the paired t-test "
+        "of its difference from the reference's.",
+        "tissue_content.tsv",
+    )
+    _mean_maps({key: totals[key] / counts[key] for key in sorted(totals)}, counts, section)
+    return section
+
+
+def _amyloid_status(mri: Result) -> str:
+    centiloid = mri.summary["centiloid"]
+    return (
+        "all"
+        if centiloid is None
+        else "positive"
+        if centiloid >= POSITIVE_CENTILOID
+        else "negative"
+    )
+
+
+def _scan_content(
+    mri: Result, results: list[Result], reference: Reference
+) -> tuple[list[Row], dict[str, np.ndarray]]:
+    maps = {
+        label: read_volume(mri.path(names.tissue_ending("mri", label))) for label in ("GM", "WM")
+    }
+    pet_to_t1 = np.linalg.inv(read_itk_affine(mri.path(names.rigid_ending("mri"))))
+    rows, greys = [], {}
+    methods: dict[str, Reference] = {one.variant: one for one in (*results, reference)}
+    for variant, one in methods.items():
+        if not (transform := one.transform()):
+            continue
+        greys[variant] = sample(maps["GM"], transform.map(LATTICE.points()), 0.0, pet_to_t1)
+        for name in REGIONS:
+            region = packaged_regions()[name]
+            indices = np.array(np.unravel_index(region.voxels, STANDARD_GRID.shape), np.float32)
+            points = transform.map(apply_affine(STANDARD_GRID.voxel_to_world, indices))
+            for tissue, volume in maps.items():
+                share = np.average(sample(volume, points, 0.0, pet_to_t1), weights=region.weights)
+                about = {"scan": mri.scan, "tracer": mri.tracer, "method": variant}
+                about |= {"compared_to": reference.variant, "region": name, "tissue": tissue}
+                rows.append(about | {"share": float(share)})
+    return rows, greys
+
+
+def _tests(rows: list[Row]) -> list[Row]:
+    share = {(r["scan"], r["method"], r["region"], r["tissue"]): r["share"] for r in rows}
+    keys, tests = ("tracer", "region", "tissue", "method"), []
+    for key, own in grouped(rows, lambda row: tuple(row[name] for name in keys)).items():
+        ours = [row["share"] for row in own]
+        theirs = [share.get((r["scan"], r["compared_to"], *key[1:3]), np.nan) for r in own]
+        test = paired_test(ours, theirs) | {"n": len(own)}
+        tests.append(dict(zip(keys, key, strict=True)) | mean_and_sem("share", ours) | test)
+    return tests
+
+
+def _mean_maps(
+    means: Mapping[tuple[str, str, str], np.ndarray],
+    counts: Mapping[tuple[str, str, str], int],
+    section: Section,
+) -> None:
+    for (tracer, status), keys in grouped(means, lambda key: key[:2]).items():
+        pictures = {}
+        for key in keys:
+            volume = Volume(means[key].astype(np.float32), LATTICE)
+            name = f"trc-{file_label(tracer)}_group-{status}_desc-{key[2]}_label-GM_probseg.nii.gz"
+            section.files[name] = to_nifti(volume)
+            pictures[f"{key[2]}\nn = {counts[key]}"] = slices.picture(volume, 1.0, slices.GREYS)
+        which = (
+            "scans"
+            if status == "all"
+            else f"{status} scans (cut at {POSITIVE_CENTILOID} Centiloids by MRI)"
+        )
+        section.figure(
+            slices.data_uri(slices.stacked(pictures)), f"Mean grey matter of the {tracer} {which}."
+        )

@@ -1,0 +1,132 @@
+"""The charts of the group report."""
+
+import io
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+
+from petnorm_workflows.io.files import Row
+from petnorm_workflows.reports.charts import chart_uri, new_chart
+from petnorm_workflows.reports.slices import encoded
+
+
+def _by_method(rows: Sequence[Row]) -> list[tuple[str, str, list[Row]]]:
+    """Each method with its colour and its rows."""
+    methods = sorted({row["method"] for row in rows})
+    return [
+        (m, f"C{n}", [row for row in rows if row["method"] == m]) for n, m in enumerate(methods)
+    ]
+
+
+def _columns(rows: Sequence[Row], *names: str) -> np.ndarray:
+    return np.array([[row[name] for row in rows] for name in names], float)
+
+
+def _label_ticks(axes: Any, labels: Sequence[str]) -> None:
+    slant = {"rotation": 30, "ha": "right"} if sum(map(len, labels)) > 30 else {}
+    axes.set_xticks(range(len(labels)), labels, **slant)
+    axes.set_xlim(-0.6, len(labels) - 0.4)
+
+
+def distributions(panels: Mapping[tuple[str, str], Mapping[str, list[float]]]) -> str:
+    figure, axes = new_chart(len(panels))
+    jitter = np.random.default_rng(0)
+    for one, ((title, label), groups) in zip(axes, panels.items(), strict=True):
+        one.boxplot(
+            list(groups.values()), positions=range(len(groups)), showfliers=False, widths=0.5
+        )
+        for at, values in enumerate(groups.values()):
+            one.plot(at + jitter.uniform(-0.15, 0.15, len(values)), values, "o", ms=3, alpha=0.6)
+        _label_ticks(one, list(groups))
+        one.set_title(title)
+        one.set_ylabel(label, fontsize=8)
+    return chart_uri(figure)
+
+
+def suvr_agreement(by_tracer: Mapping[str, list[Row]]) -> str:
+    figure, axes = new_chart(2 * len(by_tracer), columns=2, inches=5.2)
+    for (tracer, rows), scatter, gaps in zip(by_tracer.items(), axes[::2], axes[1::2], strict=True):
+        for method, colour, own in _by_method(rows):
+            theirs, ours = _columns(own, "reference_suvr", "suvr")
+            scatter.plot(theirs, ours, "o", ms=3, color=colour, label=method)
+            gaps.plot((ours + theirs) / 2, ours - theirs, "o", ms=3, color=colour)
+            differences = (ours - theirs)[np.isfinite(ours - theirs)]
+            for sds, style in ((0, "-"), (-1.96, ":"), (1.96, ":")) if len(differences) > 1 else ():
+                gaps.axhline(
+                    differences.mean() + sds * differences.std(ddof=1), color=colour, ls=style, lw=1
+                )
+        middle = np.mean(scatter.get_xlim())
+        scatter.axline((middle, middle), slope=1, color="k", ls=":", lw=1)
+        scatter.set(title=tracer, xlabel="The reference's SUVR", ylabel="SUVR")
+        scatter.legend(frameon=False)
+        gaps.set(title=tracer, xlabel="Mean of both SUVRs", ylabel="SUVR minus the reference's")
+    return chart_uri(figure)
+
+
+def correlations(summary: Sequence[Row], tests: Sequence[Row]) -> str:
+    figure, axes = new_chart(2 if tests else 1, inches=5.2)
+    groups = list(dict.fromkeys(f"{row['tracer']} {row['group']}" for row in summary))
+    methods = _by_method(summary)
+    for index, (method, colour, own) in enumerate(methods):
+        at = [groups.index(f"{row['tracer']} {row['group']}") for row in own]
+        mean, sem = _columns(own, "image_r_mean", "image_r_sem")
+        shift = 0.15 * (index - (len(methods) - 1) / 2)
+        axes[0].errorbar(
+            np.add(at, shift), mean, sem, fmt="o", capsize=3, color=colour, label=method
+        )
+    _label_ticks(axes[0], groups)
+    axes[0].set_ylabel("Pearson r")
+    axes[0].legend(frameon=False)
+    if tests:
+        mean, sem = _columns(tests, "difference_mean", "difference_sem")
+        bars = axes[1].bar(range(len(tests)), mean, 0.6, yerr=sem, capsize=3, color="0.7")
+        axes[1].bar_label(bars, [f"p = {test['p']:.1g}" for test in tests], fontsize=8)
+        _label_ticks(
+            axes[1], [f"{t['tracer']} {t['group']}\n{t['first']} - {t['second']}" for t in tests]
+        )
+        axes[1].set(ylabel="Change in r", ymargin=0.15)
+    return chart_uri(figure)
+
+
+def information(scans: Sequence[Row], summary: Sequence[Row]) -> str:
+    figure, axes = new_chart(2, inches=5.2)
+    for one, rows, ending, title in zip(
+        axes, (scans, summary), ("", "_mean"), ("Scans", "Groups"), strict=True
+    ):
+        for method, colour, own in _by_method(rows):
+            x, y = _columns(own, f"mutual_information{ending}", f"image_r{ending}")
+            one.plot(x, y, "o", ms=4, color=colour, label=method)
+        one.set(title=title, xlabel="Mutual information (nats)", ylabel="Pearson r")
+    axes[0].legend(frameon=False)
+    return chart_uri(figure)
+
+
+def calibration(standard: np.ndarray, ours: Mapping[str, np.ndarray]) -> str:
+    figure, axes = new_chart(len(ours))
+    for one, (title, values) in zip(axes, ours.items(), strict=True):
+        one.plot(standard, values, "o", ms=3)
+        one.axline((0, 0), slope=1, color="k", ls=":", lw=1)
+        one.set(title=title, xlabel="Standard Centiloid", ylabel="Our Centiloid")
+    return chart_uri(figure)
+
+
+def t_map(t: nib.Nifti1Image, background: nib.Nifti1Image) -> str:
+    from nilearn.plotting import plot_stat_map
+
+    cuts = [-24, -9, 6, 21, 36, 51]
+    display = plot_stat_map(
+        t,
+        background,
+        cuts,
+        display_mode="z",
+        symmetric_cbar=True,
+        black_bg=True,
+        dim=0.6,
+        cmap="cold_hot",
+    )
+    stream = io.BytesIO()
+    display.frame_axes.figure.savefig(stream, format="png", dpi=80, facecolor="k")
+    display.close()
+    return encoded(stream.getvalue(), "image/png")

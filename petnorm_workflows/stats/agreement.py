@@ -1,0 +1,68 @@
+"""How well one method's numbers agree with another's. What cannot be estimated is NaN."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from scipy import stats
+
+Figures = dict[str, float]
+
+
+def mean_and_sem(name: str, values: Iterable[float]) -> Figures:
+    known = np.array(list(values), float)
+    known = known[np.isfinite(known)]
+    return {
+        f"{name}_mean": float(known.mean()) if len(known) else np.nan,
+        f"{name}_sem": float(stats.sem(known)) if len(known) > 1 else np.nan,
+    }
+
+
+def _complete(x: Iterable[float], y: Iterable[float]) -> np.ndarray:
+    pairs = np.array([list(x), list(y)], float)
+    return pairs[:, np.isfinite(pairs).all(0)]
+
+
+def regression(x: Iterable[float], y: Iterable[float]) -> Figures:
+    """Of y on x."""
+    x, y = _complete(x, y)
+    if len(x) < 3 or np.ptp(x) == 0:
+        return dict.fromkeys(("r", "r2", "slope", "intercept", "p"), np.nan)
+    line = stats.linregress(x, y)
+    found = line.rvalue, line.rvalue**2, line.slope, line.intercept, line.pvalue
+    return dict(zip(("r", "r2", "slope", "intercept", "p"), map(float, found), strict=True))
+
+
+def suvr_agreement(reference: Iterable[float], ours: Iterable[float]) -> Figures:
+    """Zhang's relative error, the regression, and the signed bias with its trend along burden."""
+    reference, ours = _complete(reference, ours)
+    percent = 100 * (ours - reference) / reference
+    line, trend = regression(reference, ours), regression(reference, ours - reference)
+    return {
+        **mean_and_sem("reference_suvr", reference),
+        **mean_and_sem("suvr", ours),
+        **mean_and_sem("relative_error_percent", np.abs(percent)),
+        **{name: line[name] for name in ("r", "r2", "slope", "intercept")},
+        **mean_and_sem("bias_percent", percent),
+        "bias_per_suvr": trend["slope"],
+        "bias_per_suvr_p": trend["p"],
+    }
+
+
+def paired_test(first: Iterable[float], second: Iterable[float]) -> Figures:
+    first, second = _complete(first, second)
+    found = {
+        "n": len(first),
+        **mean_and_sem("difference", first - second),
+        "t": np.nan,
+        "p": np.nan,
+    }
+    if len(first) > 1 and np.ptp(first - second) > 0:
+        test = stats.ttest_rel(first, second)
+        found |= {"t": float(test.statistic), "p": float(test.pvalue)}
+    return found
+
+
+def image_correlation(first: np.ndarray, second: np.ndarray) -> float:
+    """Pearson's r over the voxels that both see."""
+    both = np.isfinite(first) & np.isfinite(second)
+    return float(np.corrcoef(first[both], second[both])[0, 1]) if both.sum() > 2 else np.nan

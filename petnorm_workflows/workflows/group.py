@@ -1,0 +1,30 @@
+"""The graph of the group level."""
+
+from nipype import Merge, Node, Workflow
+
+from petnorm_workflows.group.settings import GroupSettings
+from petnorm_workflows.interfaces import group as parts
+from petnorm_workflows.workflows.nodes import new_node
+
+
+def init_group_wf(
+    settings: GroupSettings, *, omp_nthreads: int = 1, name: str = "group_wf"
+) -> Workflow:
+    """A node for each part that the settings ask for, and one that writes ``out_dir/group``."""
+    interfaces = {"tabulate": parts.Tabulate()}
+    if settings.compare_to:
+        interfaces |= {"compare": parts.Compare(), "tissue_content": parts.TissueContent()}
+    for index, text in enumerate(settings.contrasts, 1):
+        interfaces[f"contrast_{index}"] = parts.ContrastGroups(contrast=text)
+    if settings.calibration_table:
+        interfaces["calibrate"] = parts.Calibrate()
+
+    workflow = Workflow(name=name)
+    sections = Node(Merge(len(interfaces)), name="sections", run_without_submitting=True)
+    for index, (label, interface) in enumerate(interfaces.items(), 1):
+        interface.inputs.settings = settings
+        node = new_node(interface, label, 1.5, omp_nthreads)
+        workflow.connect(node, "section_file", sections, f"in{index}")
+    report = new_node(parts.GroupReport(group_dir=str(settings.out_dir / "group")), "report", 0.5)
+    workflow.connect(sections, "out", report, "section_files")
+    return workflow

@@ -1,0 +1,248 @@
+"""The group level on a simulated amyloid cohort, with the truth as an outside reference."""
+
+import shutil
+from dataclasses import replace
+
+import nibabel as nib
+import numpy as np
+import pytest
+from helpers import only, read_json, read_tsv, run
+
+from petnorm_workflows import PetnormError, normalize, simulation
+from petnorm_workflows.group import comparison, contrast, values
+from petnorm_workflows.group.cohort import load_cohort
+from petnorm_workflows.group.publishing import check_group_settings
+from petnorm_workflows.group.settings import GroupSettings
+from petnorm_workflows.io.files import write_json
+from petnorm_workflows.io.images import new_nifti, read_volume, to_nifti
+from petnorm_workflows.io.transforms import read_itk_field
+from petnorm_workflows.measure.regions import packaged_regions
+from petnorm_workflows.simulation.dataset import SimulatedDataset
+from petnorm_workflows.spatial.grid import LATTICE, STANDARD_GRID
+from petnorm_workflows.spatial.sampling import sample
+
+BURDENS = (0.0, 0.05, 0.1, 0.15, 0.2, 0.85, 0.9, 1.0, 1.1, 1.15)
+
+
+@pytest.fixture(scope="module")
+def settings(tmp_path_factory):
+    """Ten subjects and one whose file is corrupt. Beside them lie SPM-like fields and images."""
+    root = tmp_path_factory.mktemp("group")
+    dataset = SimulatedDataset(root / "data")
+    for index, burden in enumerate((*BURDENS, 1.0), 1):
+        group = "non-AD" if burden < 0.5 else "<AD>"
+        subject = dataset.add_subject(
+            f"{index:02d}",
+            simulation.Head(40 + index),
+            group=group,
+            age=70 + index % 4,
+            sex="FM"[index % 2],
+        )
+        subject.add_pet("florbetapir", simulation.amyloid(burden), 50)
+    dataset.finish()
+    only(root / "data" / "sub-11", "*.nii.gz").write_bytes(b"corrupt")
+    for folder in ("fields", "images"):
+        (root / folder).mkdir()
+    lines = ["participant_id,centiloid,suvr"]
+    for scan in sorted((root / "data").glob("sub-*/pet/*.nii.gz"))[:-1]:
+        truth = read_itk_field(only(root / "data/sourcedata", f"{scan.name[:6]}*"))
+        field = np.moveaxis(truth.map(LATTICE.points()), 0, 3)[:, :, :, None]
+        new_nifti(field, LATTICE).to_filename(root / "fields" / f"y_{scan.stem}")
+        image = truth.pull(read_volume(scan), STANDARD_GRID)
+        to_nifti(image).to_filename(root / "images" / f"w{scan.stem}")
+        cortex, cerebellum = (
+            packaged_regions()[n].mean(image.data)[0]
+            for n in ("centiloid_cortex", "whole_cerebellum")
+        )
+        lines.append(f"{scan.name[:6]},{200 * cortex / cerebellum - 210},{cortex / cerebellum}")
+    (root / "truth.csv").write_text("\n".join(lines))
+    run("petnorm", root / "data", root / "out", "participant", "--no-report", status=1)
+    return GroupSettings(root / "data", root / "out")
+
+
+@pytest.fixture(scope="module")
+def group_dir(settings):
+    root = settings.bids_dir.parent
+    options = (
+        "--contrast",
+        "group:<AD>-non-AD",
+        "--covariates",
+        "age",
+        "--compare-to",
+        root / "fields",
+    )
+    run(
+        "petnorm",
+        settings.bids_dir,
+        settings.out_dir,
+        "group",
+        *options,
+        "--calibrate",
+        root / "truth.csv",
+    )
+    return settings.out_dir / "group"
+
+
+def test_values_are_joined_and_failures_counted(group_dir):
+    rows = [row for row in read_tsv(group_dir / "suvr.tsv") if row["centiloid"] != "n/a"]
+    assert [(row["group"], row["age"]) for row in rows[4:6]] == [("non-AD", "71"), ("<AD>", "72")]
+    assert np.corrcoef([float(row["centiloid"]) for row in rows], BURDENS)[0, 1] > 0.98
+    counts = {
+        row["group"]: (row["pass"], row["left_out"]) for row in read_tsv(group_dir / "quality.tsv")
+    }
+    assert counts == {"non-AD": ("5", "0"), "<AD>": ("5", "1")}
+    assert "<AD>" not in (group_dir / "report.html").read_text()
+
+
+def test_fields_images_and_a_table_are_the_same_reference(settings, group_dir):
+    by_fields = read_tsv(group_dir / "agreement.tsv")
+    assert [row["n"] for row in by_fields] == ["5", "5"]
+    assert all(
+        float(row["image_r_mean"]) > 0.97 and float(row["relative_error_percent_mean"]) < 2
+        for row in by_fields
+    )
+    for name in ("images", "truth.csv"):
+        cohort = load_cohort(replace(settings, compare_to=str(settings.bids_dir.parent / name)))
+        found = comparison.compare(cohort).files["agreement.tsv"]
+        for column in ("reference_suvr_mean", "suvr_mean"):
+            assert [row[column] for row in found] == pytest.approx(
+                [float(row[column]) for row in by_fields], rel=1e-3
+            )
+
+
+def test_the_planted_difference_is_found(group_dir):
+    image = nib.load(only(group_dir, "*desc-atlasSignificant*.nii.gz"))
+    points = np.array([[0, -58, 35], [0, -58, -35]], np.float32).T  # precuneus and cerebellum
+    precuneus, cerebellum = sample(
+        read_volume(only(group_dir, "*desc-atlasSignificant*.nii.gz")), points
+    )
+    assert (precuneus > 5, cerebellum, image.shape) == (True, 0, LATTICE.shape)
+    assert "superiorfrontal" in read_tsv(only(group_dir, "*atlas_clusters.tsv"))[0]["regions"]
+    assert float(read_tsv(only(group_dir, "*Vs*_summary.tsv"))[0]["dice"]) > 0.8
+    assert [row["test"][:3] for row in read_tsv(only(group_dir, "*demographics.tsv"))] == [
+        "age",
+        "sex",
+    ]
+
+
+def test_a_calibration_is_used_and_is_refused_for_anything_else(settings, group_dir):
+    path = only(group_dir, "calibration_*.json")
+    calibration = read_json(path)
+    assert calibration["Slope"] == pytest.approx(200, rel=0.05)
+    assert not calibration["Checks"]["published equation"]["meets_limits"]
+    scan = only(settings.bids_dir / "sub-08", "*.nii.gz")
+    result = normalize(scan, calibration_files=path)
+    assert result.centiloid == pytest.approx(
+        calibration["Slope"] * result.suvr() + calibration["Intercept"]
+    )
+    for options, why in (
+        ({"tracer": "PiB"}, "not PiB"),
+        ({"refine": False}, "another refine"),
+        ({"scan_start": 56}, "50-70 min"),
+    ):
+        refused = normalize(scan, calibration_files=path, **options)
+        assert refused.centiloid is None
+        assert why in refused.table[0]["note"]
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"contrasts": ("grp:a-b",)}, "its columns are: group, age, sex"),
+        ({"contrasts": ("group:AD-HC",)}, "which has: <AD>, non-AD"),
+        ({"compare_to": "mri"}, "with results here"),
+    ],
+)
+def test_a_misspelling_gets_the_choices(settings, options, words):
+    with pytest.raises(PetnormError, match=words):
+        check_group_settings(replace(settings, **options))
+
+
+def test_a_participants_table_from_a_spreadsheet(settings, tmp_path):
+    rows = [
+        f'{n};{" non-ad" if n == 1 else "non-AD" if n < 6 else "<AD>"};"7{n % 4},0"'
+        for n in range(1, 12)
+    ]
+    text = "My study\r\n\r\nParticipant ID;Group;Age\r\n" + "\r\n".join(rows) + "\r\n;;\r\n"
+    (tmp_path / "participants.tsv").write_text(text, encoding="utf-8-sig")
+    ours, clean = (
+        load_cohort(replace(settings, bids_dir=folder)) for folder in (tmp_path, settings.bids_dir)
+    )
+    assert [result.group for result in ours.results] == [result.group for result in clean.results]
+
+
+def revisited(settings, tmp_path, sessions):
+    """A folder in which the first three subjects' results are visits of one."""
+    for index, session in enumerate(sessions, 1):
+        old, new = f"sub-{index:02d}", f"sub-01_ses-{session}"
+        folder = tmp_path / "sub-01" / f"ses-{session}" / "pet"
+        folder.mkdir(parents=True)
+        for path in (settings.out_dir / old / "pet").glob("*desc-atlas_*.[jt]s*"):
+            (folder / path.name.replace(old, new)).write_text(path.read_text().replace(old, new))
+    return load_cohort(replace(settings, bids_dir=tmp_path, out_dir=tmp_path))
+
+
+def test_change_from_baseline_follows_the_dates(settings, tmp_path):
+    (tmp_path / "sub-01").mkdir()
+    (tmp_path / "sub-01/sub-01_sessions.tsv").write_text(
+        "session_id\tacq_time\nses-a\t2021-01-11\nses-b\t2021-01-01\n"
+    )
+    cohort = revisited(settings, tmp_path, "ab")
+    first, second = (
+        row for row in values.tabulate(cohort).files["suvr.tsv"] if row["centiloid"] != "n/a"
+    )
+    assert (first["session_id"], first["days_from_baseline"], second["baseline_scan"]) == (
+        "ses-a",
+        10,
+        None,
+    )
+    assert first["centiloid_change"] == pytest.approx(
+        float(first["centiloid"]) - float(second["centiloid"])
+    )
+    assert [result.session for result in cohort.one_each(cohort.results)] == ["b"]
+
+
+@pytest.mark.parametrize(
+    ("sessions", "first"),
+    [(("wave10", "wave2"), "wave2"), (("post", "pre"), "pre"), (("on", "off"), None)],
+)
+def test_without_dates_only_plain_labels_give_an_order(settings, tmp_path, sessions, first):
+    cohort = revisited(settings, tmp_path, sessions)
+    if first:
+        assert cohort.one_each(cohort.results)[0].session == first
+    else:
+        with pytest.raises(PetnormError, match="--visit"):
+            cohort.one_each(cohort.results)
+
+
+def test_other_settings_are_not_pooled(settings, tmp_path):
+    out = shutil.copytree(
+        settings.out_dir, tmp_path / "out", ignore=shutil.ignore_patterns("*.nii.gz")
+    )
+    path = only(out / "sub-01", "*_record.json")
+    write_json(read_json(path) | {"Pool": "other"}, path)
+    cohort = load_cohort(replace(settings, out_dir=out))
+    assert "not pooled" in cohort.notes[0]
+    chosen = contrast.choose_scans(contrast.parse_contrast("group:<AD>-non-AD", cohort), cohort)
+    assert {key: len(results) for key, results in chosen.items()} == {("florbetapir", "atlas1"): 9}
+
+
+def test_against_the_mri_method_with_tissue_content_and_no_stale_files(
+    example, example_derivative, tmp_path
+):
+    out = shutil.copytree(example_derivative, tmp_path / "out")
+    run("petnorm", example, out, "group", "--compare-to", "mri")
+    shares = {
+        (r["tracer"], r["method"], r["region"], r["tissue"]): float(r["share_mean"])
+        for r in read_tsv(out / "group/tissue_content.tsv")
+    }
+    for method in ("atlas", "mri"):
+        assert (
+            shares["florbetapir", method, "cerebellar_grey", "GM"]
+            > 0.7
+            > 0.3
+            > shares["florbetapir", method, "cerebellar_grey", "WM"]
+        )
+    assert len(list(out.glob("group/trc-florbetapir_group-*tive_*probseg.nii.gz"))) == 4
+    run("petnorm", example, out, "group")
+    assert not list(out.glob("group/agreement*"))

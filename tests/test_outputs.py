@@ -1,0 +1,111 @@
+"""The files, checked with ANTs and with a marker on one side."""
+
+import ants
+import nibabel as nib
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import only, read_json, read_tsv, row_of, run
+
+from petnorm_workflows.io import spaces
+from petnorm_workflows.io.images import new_nifti
+from petnorm_workflows.methods.atlas import BRAIN, load_atlas
+from petnorm_workflows.spatial.grid import LATTICE, Grid, Volume, apply_affine
+
+MARKER_MM = np.array([-25.0, 5.0, 2.0])  # in the left putamen
+
+
+@pytest.fixture(scope="module")
+def written(amyloid_scan, tmp_path_factory):
+    """A far-off, permuted and flipped scan with a hot marker, and its output folder."""
+    folder, grid = tmp_path_factory.mktemp("outputs"), amyloid_scan.volume.grid
+    at = amyloid_scan.standard_to_scan.map(MARKER_MM[:, None].astype("f4"))
+    marker = 30_000 * np.exp(-((grid.points() - at[..., None, None]) ** 2).sum(0) / 30)
+    affine = grid.voxel_to_world.copy()
+    affine[:3, 3] += (300, -200, 100)
+    image = new_nifti(amyloid_scan.volume.data + marker, Grid(grid.shape, affine))
+    scan = folder / "sub-01_desc-raw_pet.nii.gz"
+    image.as_reoriented([[1, -1], [2, 1], [0, 1]]).to_filename(scan)
+    more = ("MNI152NLin2009cAsym:res-2", "MNI152NLin6Asym", "pet")
+    run("petnorm-scan", scan, "-o", folder / "out", "--tracer", "av45", "--output-spaces", *more)
+    return scan, folder / "out"
+
+
+def test_the_exact_files_of_a_default_run(amyloid_file, tmp_path):
+    run("petnorm-scan", amyloid_file, "-o", tmp_path)
+    images = [
+        "space-IXI549Space_desc-atlas_pet",
+        "space-IXI549Space_desc-atlasSuvr_pet",
+        "from-pet_to-IXI549Space_mode-image_desc-atlas_xfm",
+        "from-IXI549Space_to-pet_mode-image_desc-atlas_xfm",
+    ]
+    endings = [image + extension for image in images for extension in (".nii.gz", ".json")]
+    endings += [
+        f"desc-atlas_{x}"
+        for x in ("suvr.tsv", "suvr.json", "qc.json", "report.html", "record.json")
+    ]
+    expected = {"logs", "index.html", "summary.tsv", *(f"trc-AV45_{ending}" for ending in endings)}
+    assert {path.name for path in tmp_path.iterdir()} == expected
+    image = nib.load(tmp_path / f"trc-AV45_{images[0]}.nii.gz")
+    assert (image.shape, image.header.get_zooms()) == ((121, 145, 121), (1.5, 1.5, 1.5))
+    sidecar = read_json(tmp_path / f"trc-AV45_{images[0]}.json")
+    assert sidecar["Sources"] == [amyloid_file.name]
+    assert sidecar["AdaptiveAtlas"]["Merges"][0]["Cost"] < sidecar["AdaptiveAtlas"]["InitialCost"]
+
+
+@pytest.mark.parametrize("space", ["IXI549Space", "MNI152NLin2009cAsym", "MNI152NLin6Asym"])
+def test_ants_reproduces_the_image_and_the_fields_undo_each_other(written, space):
+    scan, out = written
+    ours = ants.image_read(str(only(out, f"sub-01_space-{space}_*desc-atlas_pet.nii.gz")))
+    forward = str(only(out, f"sub-01_from-pet_to-{space}_*.nii.gz"))
+    inverse = str(only(out, f"sub-01_from-{space}_to-pet_*.nii.gz"))
+    theirs = ants.apply_transforms(ours, ants.image_read(str(scan)), [forward]).numpy()
+    assert np.percentile(np.abs(theirs - ours.numpy()), 99.99) < 1e-3 * theirs.max()
+
+    brain = LATTICE.points()[:, load_atlas().probability(BRAIN) > 0.5][:, ::40]
+    points = pd.DataFrame(brain.T * [-1, -1, 1], columns=list("xyz"))
+    there = ants.apply_transforms_to_points(3, points, [forward])
+    back = ants.apply_transforms_to_points(3, there, [inverse])
+    assert np.linalg.norm(there - points, axis=1).min() > 200
+    assert np.linalg.norm(back - points, axis=1).max() < 0.2
+
+
+def test_the_marker_stays_on_the_left(written):
+    scan, out = written
+    image = nib.load(only(out, "*IXI549Space_desc-atlas_pet.nii.gz"))
+    peak = np.unravel_index(image.get_fdata().argmax(), image.shape)
+    assert np.linalg.norm(apply_affine(image.affine, np.array(peak, float)) - MARKER_MM) < 3
+    table = read_tsv(only(out, "*_suvr.tsv"))
+    assert float(row_of(table, "putamen")["asymmetry_percent"]) < -15
+
+    labels = np.asarray(nib.load(only(out, "*_dseg.nii.gz")).dataobj)
+    names = {int(row["index"]): row["name"] for row in read_tsv(only(out, "*_dseg.tsv"))}
+    assert names[labels.flat[nib.load(scan).get_fdata().argmax()]] == "left_anterior_putamen"
+
+
+def test_regions_in_the_scans_space_give_the_same_suvr(written):
+    scan, out = written
+    data = nib.load(scan).get_fdata()
+    masks = (
+        only(out, f"*label-{name}_*.nii.gz") for name in ("CentiloidCortex", "WholeCerebellum")
+    )
+    cortex, cerebellum = (data[nib.load(path).get_fdata() > 0].mean() for path in masks)
+    ours = float(row_of(read_tsv(only(out, "*_suvr.tsv")), "centiloid_cortex")["suvr"])
+    assert cortex / cerebellum == pytest.approx(ours, rel=0.015)
+
+
+def test_the_mni_warp_fits_nilearns_template_better_than_relabelling():
+    from nilearn.datasets import load_mni152_wm_template
+
+    white = load_mni152_wm_template(2)  # 2009a, which is close to 2009c
+    grid, ours = (
+        Grid(white.shape, white.affine),
+        Volume(load_atlas().probability(["white"]), LATTICE),
+    )
+    warped, relabelled = (
+        np.corrcoef(
+            spaces.to_standard(space).pull(ours, grid).data.ravel(), white.get_fdata().ravel()
+        )[0, 1]
+        for space in ("MNI152NLin2009cAsym", "IXI549Space")
+    )
+    assert 1 - warped < 0.7 * (1 - relabelled)

@@ -1,0 +1,158 @@
+"""Sidecars as they are found, the choice of frames, and dynamic scans."""
+
+import nibabel as nib
+import numpy as np
+import pytest
+from helpers import true_suvr
+from hypothesis import given
+from hypothesis import strategies as st
+
+from petnorm_workflows import normalize, simulation
+from petnorm_workflows.io.frame_times import read_frame_times
+from petnorm_workflows.io.images import to_nifti
+from petnorm_workflows.measure.tracers import find_tracer
+from petnorm_workflows.measure.window import choose_window
+from petnorm_workflows.methods.motion import Motion
+from petnorm_workflows.simulation.dataset import dynamic_series
+from petnorm_workflows.spatial.grid import apply_affine
+
+STARTS = [3000, 3300, 3600, 3900]
+
+
+def sidecar(starts, durations, injection=0):
+    return {"FrameTimesStart": starts, "FrameDuration": durations, "InjectionStart": injection}
+
+
+def window_of(metadata, frames, tracer="florbetapir", wanted=None, start_s=None, all_frames=False):
+    times = read_frame_times(metadata, frames, start_s)
+    return choose_window(times, frames, find_tracer(tracer), wanted, all_frames)
+
+
+@pytest.mark.parametrize(
+    ("metadata", "repair"),
+    [
+        (sidecar(STARTS, [300] * 4), None),
+        (sidecar([0, 300, 600, 900], [300] * 4, -3000), None),
+        (sidecar(list(map(str, STARTS)), ["300.0"] * 4, "0"), None),
+        (sidecar(STARTS, [3300, 3600, 3900, 4200]), "ends"),
+        (sidecar(STARTS, [300_000] * 4), "milliseconds"),
+        (sidecar([1000 * s for s in STARTS], [300_000] * 4), "milliseconds"),
+        (sidecar([*STARTS, 4200], [300] * 4), "end of the scan"),
+    ],
+)
+def test_certain_meanings_are_read_and_recorded(metadata, repair):
+    times = read_frame_times(metadata, 4)
+    assert (times.starts.tolist(), times.durations.tolist()) == (STARTS, [300] * 4)
+    assert [repair in one for one in times.repairs] == ([True] if repair else [])
+
+
+@pytest.mark.parametrize(
+    ("metadata", "field"),
+    [
+        ({}, "FrameDuration"),
+        (sidecar([*STARTS, 9000, 9300], [300] * 4), "FrameTimesStart"),
+        (sidecar([0, 0, 0, 0], [300] * 4), "FrameTimesStart"),
+        (sidecar(STARTS, [500] * 4), "FrameDuration"),
+        (sidecar(STARTS, ["5 min"] * 4), "FrameDuration"),
+        (sidecar(STARTS, [300] * 4, "n/a"), "InjectionStart"),
+    ],
+)
+def test_doubtful_frames_name_the_field_and_the_option(metadata, field):
+    window = window_of(metadata, 4)
+    assert window.timing == "unplaced"
+    assert field in window.note
+    assert "--all-frames" in window.note
+    assert window_of(metadata, 4, all_frames=True).timing == "unverified"
+
+
+@pytest.mark.parametrize(
+    ("metadata", "timing"),
+    [
+        (sidecar([3000], [1200]), "accepted"),
+        (sidecar(3120, 1200), "accepted"),
+        (sidecar([0], [1200]), "unverified"),
+        (sidecar([0], [98000]), "unverified"),
+        ({}, "unverified"),
+        (sidecar([1200], [1200]), "outside"),
+        (sidecar([0], [5400]), "outside"),
+        (sidecar([0], [1200], -7701), "outside"),
+    ],
+)
+def test_static_scans(metadata, timing):
+    assert window_of(metadata, 1).timing == timing
+
+
+def test_the_users_start_and_window_win():
+    assert window_of(sidecar([0], [1200]), 1, start_s=3000).minutes == (50, 70)
+    early = sidecar([0, 300, 600, 900], [300] * 4)
+    assert (window_of(early, 4).timing, window_of(early, 4).minutes) == ("outside", (0, 20))
+    assert window_of(early, 4, start_s=3000, wanted=(50, 60)).weights.tolist() == [0.5, 0.5, 0, 0]
+
+
+@given(st.lists(st.integers(10, 900), min_size=3, max_size=40), st.integers(-4000, 0))
+def test_frame_arithmetic(durations, injection):
+    ends = np.cumsum(durations)
+    starts = ends - durations
+    window = window_of(sidecar(starts.tolist(), durations, injection), len(durations))
+    as_ends = window_of(sidecar(starts.tolist(), ends.tolist(), injection), len(durations))
+    assert as_ends.weights == pytest.approx(window.weights)
+    used = window.weights > 0
+    assert window.weights == pytest.approx(used * durations / (used * durations).sum())
+    within = np.abs((starts + ends) / 2 - injection - 3600) <= 600
+    assert not within.any() or np.array_equal(used, within)
+
+
+def test_planted_motion_is_recovered(head):
+    moves = [
+        simulation.pose(),
+        simulation.pose(),
+        simulation.pose((4, 0, 0), (0, 3, 4)),
+        simulation.pose((0, -2.4, 3.2), (-5, 0, 0)),
+    ]
+    noisy = simulation.Scanner(noise=0.16)
+    frames = [
+        head.scan(simulation.amyloid(0.5), move, noisy, seed).volume
+        for seed, move in enumerate(moves)
+    ]
+    corners = np.array([[60.0, 60, 50], [-60, -90, 40], [50, -80, -40], [-50, 50, -20]]).T
+    for found, move in zip(Motion(frames, 1).matrices, moves, strict=True):
+        assert (
+            np.linalg.norm(apply_affine(found, corners) - apply_affine(move, corners), axis=0).max()
+            < 0.5
+        )
+
+
+def test_a_ninety_minute_scan(head):
+    image, metadata, moves, late = dynamic_series(
+        head, simulation.Scanner((56, 66, 50), (3.6,) * 3)
+    )
+    result = normalize(image, metadata=metadata, warp_frames=True, report=True)
+    assert (result.table[0]["minutes_start"], result.table[0]["minutes_end"]) == (50, 70)
+    assert result.suvr() == pytest.approx(true_suvr(late), rel=0.02)
+
+    motion = result.files["desc-atlas_confounds.tsv"]
+    centre = np.array(result.files["desc-atlas_confounds.json"]["RotationCentre"])
+    anchor = moves[[row["displacement"] for row in motion].index(0, 20)]
+    for row, move in list(zip(motion, moves, strict=True))[12:]:
+        planted = apply_affine(move @ np.linalg.inv(anchor), centre) - centre
+        assert np.linalg.norm([row[f"trans_{axis}"] for axis in "xyz"] - planted) < 0.5
+
+    curves = result.files["desc-atlas_tacs.tsv"]
+    weights = [row["weight"] for row in motion]
+    average = np.dot(weights, [row["centiloid_cortex"] for row in curves])
+    assert average == pytest.approx(result.table[0]["uptake"], rel=1e-4)
+    frames = result.files["space-IXI549Space_desc-atlasFrames_pet.nii.gz"].dataobj
+    assert frames[60, 70, 60] @ weights == pytest.approx(result.image.dataobj[60, 70, 60], rel=1e-4)
+    assert "Motion and curves" in result.files["desc-atlas_report.html"]
+
+
+def test_frames_that_cannot_be_placed_are_normalized_without_suvr(amyloid_scan, amyloid_result):
+    static = to_nifti(amyloid_scan.volume)
+    image = nib.concat_images([static, static])
+    result = normalize(image, tracer="AV45")
+    assert np.abs(result.image.get_fdata() - amyloid_result.image.get_fdata()).mean() < 20
+    assert {row["suvr"] for row in result.table} == {None}
+    assert result.suvr_image is None
+    assert "--all-frames" in result.qc["reasons"][0]
+    settled = normalize(image, tracer="AV45", all_frames=True)
+    assert settled.centiloid == pytest.approx(amyloid_result.centiloid, abs=0.5)
