@@ -1,14 +1,14 @@
 """Compiled kernels and the threads that run them.
 
-Work is cut into the same chunks whatever the number of threads, and BLAS stays on one thread, so
-results do not depend on that number. numba's own ``parallel`` is avoided: it does not survive a
+No kernel sums across its outermost loop, and BLAS stays on one thread, so results do not depend
+on the number of threads. numba's own ``parallel`` is avoided: it does not survive a
 fork, and its sums change with the thread count.
 """
 
 import hashlib
 import platform
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, lru_cache, wraps
@@ -24,7 +24,8 @@ from threadpoolctl import threadpool_limits
 
 Result = TypeVar("Result")
 
-CHUNKS = 4
+CHUNKS = 8
+_WORTH_THREADS = 150_000  # elements of output
 # NaN marks missing data, so the fast-math flags that assume finite values are left out.
 _FAST_MATH = {"contract", "reassoc", "arcp", "nsz", "afn"}
 _pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool", default=None)
@@ -103,13 +104,29 @@ def threads(count: int) -> Iterator[None]:
 def in_parallel(function: Callable[..., Result], *iterables: Any) -> list[Result]:
     """``map`` over the current threads. Calls nested within it run serially."""
     pool = _pool.get()
-    return list((pool.map if pool else map)(function, *iterables))
+    if not pool:
+        return list(map(function, *iterables))
+    futures = [pool.submit(function, *arguments) for arguments in zip(*iterables, strict=True)]
+    wait(futures)  # so that nothing still runs when an error is raised
+    return [future.result() for future in futures]
 
 
-def in_chunks(function: Callable[..., Result], length: int, *arguments: Any) -> list[Result]:
-    """Call ``function(start, stop, *arguments)`` for fixed chunks of ``range(length)``."""
-    edges = sorted({length * chunk // CHUNKS for chunk in range(CHUNKS + 1)})
-    return in_parallel(lambda bounds: function(*bounds, *arguments), pairwise(edges))
+def ahead(function: Callable[[], Any]) -> None:
+    """Start ``shared`` work on a spare thread, if there is one. Errors show when it is needed."""
+    if pool := _pool.get():
+        pool.submit(function)
+
+
+def in_chunks(function: Callable[..., None], length: int, *arguments: Any) -> None:
+    """Call ``function(start, stop, *arguments)`` over ``range(length)``, in chunks if that pays.
+
+    The last argument is the largest array that it fills.
+    """
+    if arguments[-1].size < _WORTH_THREADS or not _pool.get():
+        function(0, length, *arguments)
+    else:
+        edges = sorted({length * chunk // CHUNKS for chunk in range(CHUNKS + 1)})
+        in_parallel(lambda bounds: function(*bounds, *arguments), pairwise(edges))
 
 
 def shared(function: Callable[..., Result]) -> Callable[..., Result]:

@@ -13,7 +13,7 @@ from petnorm_workflows.methods.atlas import BRAIN, load_atlas, to_lattice
 from petnorm_workflows.methods.mixture import Mixture, Priors, weigh_evidence
 from petnorm_workflows.methods.mri import SEGMENTATION
 from petnorm_workflows.methods.preparation import prepare
-from petnorm_workflows.methods.refinement import RefinementSettings, refine
+from petnorm_workflows.methods.refinement import refine
 from petnorm_workflows.spatial.grid import LATTICE, STANDARD_GRID, Grid, Volume
 from petnorm_workflows.spatial.transform import Transform
 
@@ -88,7 +88,7 @@ def test_unified_segmentation_recovers_a_warp_and_a_bias_field():
 def test_refinement_recovers_a_warp():
     scan = simulation.Head(6, warp_mm=3.0).scan(simulation.fdg(0.3))
     start = Transform.from_affine(scan.standard_to_scan.affine)
-    found = refine(prepare(scan.volume), load_atlas(), start, RefinementSettings())
+    found = refine(prepare(scan.volume), load_atlas(), start)
     assert error_mm(found, scan) < 0.5 * error_mm(start, scan)
 
 

@@ -78,8 +78,8 @@ def test_the_marker_stays_on_the_left(written):
     table = read_tsv(only(out, "*_suvr.tsv"))
     assert float(row_of(table, "putamen")["asymmetry_percent"]) < -15
 
-    labels = np.asarray(nib.load(only(out, "*_dseg.nii.gz")).dataobj)
-    names = {int(row["index"]): row["name"] for row in read_tsv(only(out, "*_dseg.tsv"))}
+    labels = np.asarray(nib.load(only(out, "*_regions.nii.gz")).dataobj)
+    names = {int(row["index"]): row["name"] for row in read_tsv(only(out, "*_regions.tsv"))}
     assert names[labels.flat[nib.load(scan).get_fdata().argmax()]] == "left_anterior_putamen"
 
 

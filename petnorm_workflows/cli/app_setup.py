@@ -15,7 +15,10 @@ from petnorm_workflows.pipeline import resources
 from petnorm_workflows.workflows.execution import Execution
 
 # Our suffixes that BIDS lacks, and the group folder.
-_NOT_IN_BIDS = ("confounds", "petref", "qc", "record", "report", "suvr", "tacs", "xfm")
+_NOT_IN_BIDS = (
+    *("confounds", "petref", "qc", "record", "regions", "report"),
+    *("roi", "suvr", "tacs", "tissue", "xfm"),
+)
 
 
 def execution_from(arguments: argparse.Namespace) -> Execution:

@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
 
 from petnorm_workflows.cli import options
@@ -166,13 +167,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         arguments.bids_dir.resolve(),
         arguments.out_dir.resolve(),
     )
-    if arguments.level == "group":
-        from petnorm_workflows.cli.group import run_group
-
-        return run_group(parser, arguments)
-    from petnorm_workflows.cli.participant import run_participant
-
-    return run_participant(parser, arguments)
+    with options.loading():
+        level = import_module(f"petnorm_workflows.cli.{arguments.level}")
+    return level.run(parser, arguments)
 
 
 if __name__ == "__main__":

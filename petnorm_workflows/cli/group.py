@@ -17,7 +17,7 @@ from petnorm_workflows.workflows.group import init_group_wf
 from petnorm_workflows.workflows.plugins import RunAborted
 
 
-def run_group(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> int:
+def run(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> int:
     with options.wrong_call(parser):
         execution = app_setup.execution_from(arguments)
         settings = _settings_from(arguments)

@@ -1,6 +1,8 @@
 """The options that petnorm and petnorm-scan share."""
 
 import argparse
+import atexit
+import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -98,6 +100,19 @@ def settings_from(arguments: argparse.Namespace) -> list[Settings]:
         raise PetnormError(
             f"--centiloid-equation takes a tracer and two numbers: {error}"
         ) from error
+
+
+@contextmanager
+def loading() -> Iterator[None]:
+    """For imports. They make a million lasting objects, which the collector need never visit."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.set_threshold(100_000)  # numba loads much of itself later, with the first kernel
+        gc.enable()
+        atexit.register(gc.freeze)
 
 
 @contextmanager

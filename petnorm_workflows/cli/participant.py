@@ -20,7 +20,7 @@ from petnorm_workflows.workflows.plugins import RunAborted
 _SCANS_PER_CLUSTER_JOB = 20
 
 
-def run_participant(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> int:
+def run(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> int:
     with options.wrong_call(parser):
         if arguments.compare_to or arguments.contrast or arguments.calibrate:
             raise PetnormError("--compare-to, --contrast and --calibrate are for the group level")

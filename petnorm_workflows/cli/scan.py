@@ -44,9 +44,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = build_parser()
     arguments = parser.parse_args(argv)
 
-    from petnorm_workflows.cli import console
-    from petnorm_workflows.pipeline import resources, runner
-    from petnorm_workflows.pipeline.records import Job, refuse_shared_names
+    with options.loading():
+        from petnorm_workflows.cli import console
+        from petnorm_workflows.pipeline import resources, runner
+        from petnorm_workflows.pipeline.records import Job, refuse_shared_names
 
     with options.wrong_call(parser):
         every = options.settings_from(arguments)

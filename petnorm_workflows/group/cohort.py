@@ -21,7 +21,7 @@ from petnorm_workflows.io.transforms import read_itk_field
 from petnorm_workflows.io.visits import Visits
 from petnorm_workflows.measure.tracers import find_tracer
 from petnorm_workflows.measure.window import OUTSIDE
-from petnorm_workflows.methods.preparation import with_gaps
+from petnorm_workflows.methods.gaps import with_gaps
 from petnorm_workflows.pipeline.overview import read_records
 from petnorm_workflows.pipeline.records import Record
 from petnorm_workflows.spatial.transform import Transform

@@ -18,8 +18,9 @@ from petnorm_workflows.io.files import Row
 from petnorm_workflows.io.images import new_nifti, read_volume
 from petnorm_workflows.measure.regions import packaged_regions, parcellation
 from petnorm_workflows.methods.atlas import BRAIN, GREY, load_atlas
-from petnorm_workflows.methods.preparation import smooth_measured, with_gaps
+from petnorm_workflows.methods.gaps import with_gaps
 from petnorm_workflows.reports import group_charts
+from petnorm_workflows.spatial.filters import smooth
 from petnorm_workflows.spatial.grid import LATTICE, STANDARD_GRID, Volume, apply_affine
 from petnorm_workflows.spatial.sampling import sample, sample_labels
 from petnorm_workflows.stats.voxelwise import Comparison, Inference, compare_groups, dice
@@ -200,7 +201,7 @@ def _smoothed_suvrs(scans: Scans) -> tuple[np.ndarray, Volume]:
             if data is None or name not in packaged_regions():
                 raise PetnormError(f"another tool's images cannot be scaled to {name}")
             image = Volume(data / packaged_regions()[name].mean(data)[0], STANDARD_GRID)
-        return sample(smooth_measured(image, FWHM_MM), points)
+        return sample(smooth(image, FWHM_MM), points)
 
     values = np.array(in_parallel(load, scans))
     seen = np.isfinite(values).all(0)

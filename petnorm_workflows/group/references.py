@@ -15,8 +15,9 @@ from petnorm_workflows.io import names, spaces
 from petnorm_workflows.io.images import ImageFile, naming, read_volume
 from petnorm_workflows.io.transforms import read_itk_affine
 from petnorm_workflows.measure.regions import packaged_regions
-from petnorm_workflows.methods.preparation import smooth_measured, with_gaps
+from petnorm_workflows.methods.gaps import with_gaps
 from petnorm_workflows.pipeline.resampling import added_fwhm_mm
+from petnorm_workflows.spatial.filters import smooth
 from petnorm_workflows.spatial.grid import STANDARD_GRID, Volume
 from petnorm_workflows.spatial.sampling import sample
 from petnorm_workflows.spatial.transform import Transform
@@ -102,7 +103,7 @@ class _Deformed(_Imaged):
         original = self.bids_dir / ours.sidecar["Sources"][0].removeprefix("bids:raw:")
         volume = with_gaps(read_volume(average if average.exists() else original))
         if added_mm := added_fwhm_mm(ours.sidecar["Settings"]):
-            volume = smooth_measured(volume, added_mm)
+            volume = smooth(volume, added_mm)
         transform = self.transform()
         covered = Volume(np.zeros(transform.displacement.grid.shape), transform.displacement.grid)
         beyond = sample(covered, STANDARD_GRID.points(), np.nan)

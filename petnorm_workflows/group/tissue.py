@@ -89,7 +89,7 @@ def _scan_content(
     for variant, one in methods.items():
         if not (transform := one.transform()):
             continue
-        greys[variant] = sample(maps["GM"], transform.map(LATTICE.points()), 0.0, pet_to_t1)
+        greys[variant] = sample(maps["GM"], transform.map_grid(LATTICE), 0.0, pet_to_t1)
         for name in REGIONS:
             region = packaged_regions()[name]
             indices = np.array(np.unravel_index(region.voxels, STANDARD_GRID.shape), np.float32)

@@ -1,6 +1,7 @@
 """The one way in for images, and the one way out."""
 
 import math
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 from isal import igzip
+from nibabel.arrayproxy import ArrayProxy
 
 from petnorm_workflows.errors import PetnormError
 from petnorm_workflows.io.files import atomic
@@ -17,7 +19,7 @@ from petnorm_workflows.spatial.grid import Grid, Volume
 # A total-body scanner's frame has up to about 3e8 voxels, and its dynamic scan 100 to 200 frames.
 MOST_VOXELS_PER_FRAME = 2 * 10**9
 MOST_VOXELS = 2 * 10**11
-_BEST_GZIP_RATIO = 1032
+_BEST_RATIO = {".gz": 1032, ".mgz": 1032, ".nii": 1, ".img": 1}  # of data to file size
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # by NIfTI's codes for metres and microns
 
 
@@ -43,18 +45,36 @@ class ImageFile:
             self.image = source if hasattr(source, "dataobj") else _open(Path(source))
             shape = tuple(int(length) for length in self.image.shape)
             _check_shape(shape)
-            if self.image.get_data_dtype().kind not in "biuf":
+            if getattr(self.image.dataobj, "dtype", np.dtype(float)).kind not in "biuf":
                 raise PetnormError("its voxels are colours or complex numbers, not activities")
             self.grid = Grid(shape[:3], _voxel_to_world_mm(self.image))
             self.frame_count = math.prod(shape[3:])
-            _check_file_holds_data(self.image)
+            self._data, self._unpacked = self.image.dataobj, None
+            if isinstance(self._data, ArrayProxy) and isinstance(self._data.file_like, str):
+                self._open_data(Path(self._data.file_like))
+
+    def _open_data(self, path: Path) -> None:
+        """Catch a header that promises more than its file holds, before memory is set aside."""
+        proxy, suffix = self._data, path.suffix.lower()
+        room = path.stat().st_size * _BEST_RATIO.get(suffix, math.inf)
+        if math.prod(map(int, proxy.shape)) * proxy.dtype.itemsize + proxy.offset > room:
+            raise PetnormError("the file is truncated: it is shorter than its header says")
+        if suffix in (".gz", ".mgz"):
+            # nibabel would unpack from the start for each frame, and stop short of the checksum.
+            self._unpacked = igzip.IGzipFile(path)
+            weakref.finalize(self, self._unpacked.close)
+            layout = proxy.shape, proxy.dtype, proxy.offset, proxy.slope, proxy.inter
+            self._data = ArrayProxy(self._unpacked, layout, mmap=False)
 
     def frame(self, index: int) -> Volume:
         with _reading():
             later_axes = np.unravel_index(index, self.image.shape[3:] or (1,))
             where = (..., *map(int, later_axes)) if len(self.image.shape) > 3 else ...
             with np.errstate(over="ignore"):
-                return Volume(np.asarray(self.image.dataobj[where], np.float32), self.grid)
+                data = np.asarray(self._data[where], np.float32)
+            while self._unpacked and index == self.frame_count - 1 and self._unpacked.read(2**20):
+                pass
+        return Volume(data, self.grid)
 
     def frames(self) -> Iterator[Volume]:
         return map(self.frame, range(self.frame_count))
@@ -68,9 +88,7 @@ def _open(path: Path) -> Any:
         raise PetnormError("it is a folder")
     if not path.stat().st_size:
         raise PetnormError("the file is empty")
-    name = path.name.lower()
-    # Without this, each frame of a compressed file is unpacked from the file's start.
-    return nib.load(path, **({"keep_file_open": True} if name.endswith(".nii.gz") else {}))
+    return nib.ecat.load(path) if path.suffix.lower() == ".v" else nib.load(path)
 
 
 def _check_shape(shape: tuple[int, ...]) -> None:
@@ -84,17 +102,6 @@ def _check_shape(shape: tuple[int, ...]) -> None:
             f"its header claims {size} voxels; the limit is {MOST_VOXELS_PER_FRAME:.0e} a frame "
             f"and {MOST_VOXELS:.0e} in all"
         )
-
-
-def _check_file_holds_data(image: Any) -> None:
-    """Catch a header that promises more than its file can hold, before memory is set aside."""
-    proxy = image.dataobj
-    if isinstance(proxy, nib.arrayproxy.ArrayProxy) and isinstance(proxy.file_like, str):
-        path = Path(proxy.file_like)
-        ratio = {".gz": _BEST_GZIP_RATIO, ".mgz": _BEST_GZIP_RATIO, ".nii": 1, ".img": 1}
-        room = path.stat().st_size * ratio.get(path.suffix.lower(), math.inf)
-        if math.prod(map(int, proxy.shape)) * proxy.dtype.itemsize + proxy.offset > room:
-            raise PetnormError("the file is truncated: it is shorter than its header says")
 
 
 def _voxel_to_world_mm(image: Any) -> np.ndarray:

@@ -1,11 +1,18 @@
 """Output names. A file is ``<stem>_<ending>``."""
 
+import os
 import re
+from pathlib import Path
 
 STANDARD_SPACE = "IXI549Space"
 _EXTENSION = re.compile(r"\.(nii|hdr|img|mgz|mgh|mnc|v)(\.(gz|bz2|zst))?$", re.IGNORECASE)
 # The entities that endings bring, which therefore leave the stem.
 _OUR_ENTITIES = ("space-", "res-", "desc-", "from-", "to-", "mode-")
+
+
+def name_of(path: Path) -> str:
+    """Also for a folder given as ".". A link keeps its own name, which is the one with meaning."""
+    return Path(os.path.normpath(path.absolute())).name
 
 
 def without_extension(name: str) -> str:
@@ -37,7 +44,8 @@ def rigid_ending(desc: str) -> str:
 
 
 def tissue_ending(desc: str, label: str) -> str:
-    return f"space-T1w_label-{label}_desc-{desc}_probseg.nii.gz"
+    """Not ``probseg``, which BIDS does not allow among PET files."""
+    return f"space-T1w_label-{label}_desc-{desc}_tissue.nii.gz"
 
 
 def plain_ending(desc: str, suffix: str) -> str:

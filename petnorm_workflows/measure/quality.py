@@ -8,7 +8,7 @@ from petnorm_workflows.compute import shared
 from petnorm_workflows.methods.atlas import BRAIN, INTRACRANIAL, Atlas
 from petnorm_workflows.methods.linear_fit import explained_share, oddness
 from petnorm_workflows.methods.positioning import Level
-from petnorm_workflows.methods.refinement import ROUGH, refine
+from petnorm_workflows.methods.refinement import SKETCHILY, refine
 from petnorm_workflows.methods.similarity import entropy
 from petnorm_workflows.spatial.filters import erode
 from petnorm_workflows.spatial.grid import LATTICE, Volume
@@ -38,7 +38,7 @@ def measure_fit(
 ) -> FitMeasures:
     """``position`` is the affine of positioning, from which a second opinion starts."""
     brain, skull = _masks(atlas)
-    level = Level(working, atlas, 2, 6.0)
+    level = Level.fine(working, atlas)
     points = level.model.points
     values = sample(level.scan, standard_to_scan.map(points), np.nan)
     uptakes, residual, weight = level.model.explain(values)
@@ -51,7 +51,7 @@ def measure_fit(
     in_brain = max(uptake(*BRAIN), 1e-3)
     normalized = standard_to_scan.pull(working, LATTICE, np.nan).data
     seen = np.isfinite(normalized)
-    second = refine(working, atlas, Transform.from_affine(position), ROUGH)
+    second = refine(working, atlas, Transform.from_affine(position), (SKETCHILY,))
     compared = LATTICE.points()[:, brain & seen if (brain & seen).any() else brain]
     apart_mm = np.linalg.norm(second.map(compared) - standard_to_scan.map(compared), axis=0)
     volumes = standard_to_scan.relative_volume()[brain]

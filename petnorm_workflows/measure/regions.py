@@ -26,7 +26,7 @@ class Region:
 
     @staticmethod
     def of(weights: np.ndarray) -> "Region":
-        voxels = np.flatnonzero(weights)
+        voxels = np.flatnonzero(weights > 0)
         return Region(voxels, weights.take(voxels).astype(np.float32))
 
     @staticmethod
@@ -96,7 +96,7 @@ def _scaled(region: Region, factor: float) -> Region:
 
 def _structures() -> dict[str, Region]:
     atlas = parcellation()
-    voxels = np.flatnonzero(atlas.labels)
+    voxels = np.flatnonzero(atlas.labels > 0)
     labels = atlas.labels.take(voxels)
     sided = {}
     for label, name in enumerate(atlas.names, 1):

@@ -11,6 +11,7 @@ from petnorm_workflows.io.images import ImageFile, naming
 from petnorm_workflows.io.labels import read_label_maps
 from petnorm_workflows.io.names import STANDARD_SPACE, entity, without_extension
 from petnorm_workflows.measure.regions import Region
+from petnorm_workflows.spatial.filters import bounding_box
 from petnorm_workflows.spatial.grid import STANDARD_GRID, Grid, Volume, apply_affine, make_affine
 from petnorm_workflows.spatial.sampling import sample
 from petnorm_workflows.spatial.transform import Transform
@@ -60,7 +61,7 @@ def _template_regions(path: Path, space: str, modified_ns: int) -> dict[str, Reg
 
 
 def _carried_regions(path: Path, standard_to_regions: Transform) -> dict[str, Region]:
-    points = standard_to_regions.map(STANDARD_GRID.points()).reshape(3, -1)
+    points = standard_to_regions.map_grid(STANDARD_GRID).reshape(3, -1)
     indices = None
     regions = {}
     for name, volume in read_label_maps(path, MOST_LABELS):
@@ -72,15 +73,13 @@ def _carried_regions(path: Path, standard_to_regions: Transform) -> dict[str, Re
 
 def _carried(volume: Volume, indices: np.ndarray) -> Region:
     """Sample only the box about the region, since a label image may hold hundreds."""
-    occupied = [np.flatnonzero(volume.data.any(axes)) for axes in ((1, 2), (0, 2), (0, 1))]
-    if not occupied[0].size:
-        return Region.of(np.zeros(1))
-    near = np.flatnonzero((indices[0] > occupied[0][0] - 1) & (indices[0] < occupied[0][-1] + 1))
-    for along, axis in zip(indices[1:], occupied[1:], strict=True):
-        near = near[(along[near] > axis[0] - 1) & (along[near] < axis[-1] + 1)]
-    box = np.pad(volume.data[tuple(slice(axis[0], axis[-1] + 1) for axis in occupied)], 1)
-    grid = Grid(box.shape, make_affine(np.eye(3), tuple(axis[0] - 1 for axis in occupied)))
-    weights = sample(Volume(box, grid), indices[:, near], 0.0)
+    box = bounding_box(volume.data > 0)
+    near = np.flatnonzero((indices[0] > box[0].start - 1) & (indices[0] < box[0].stop))
+    for along, reach in zip(indices[1:], box[1:], strict=True):
+        near = near[(along[near] > reach.start - 1) & (along[near] < reach.stop)]
+    padded = np.pad(volume.data[box], 1)
+    grid = Grid(padded.shape, make_affine(np.eye(3), tuple(reach.start - 1 for reach in box)))
+    weights = sample(Volume(padded, grid), indices[:, near], 0.0)
     return Region(near[weights > 1e-3], weights[weights > 1e-3])
 
 

@@ -31,7 +31,7 @@ def fit_findings(measures: FitMeasures) -> list[Finding]:
             f"{middle:.0f} x {largest:.0f} mm, and a head is about 150 x 190 mm across. "
             "If this is a head, the voxel size is wrong."
         )
-        findings.insert(0, (WARN, reason))
+        findings.insert(0, (worst(findings), reason))
     return findings
 
 

@@ -11,7 +11,12 @@ from petnorm_workflows.compute import shared
 from petnorm_workflows.errors import PetnormError
 from petnorm_workflows.io import packaged
 from petnorm_workflows.io.labels import read_label_maps
-from petnorm_workflows.spatial.filters import smooth
+from petnorm_workflows.spatial.filters import (
+    apply_separable,
+    bounding_box,
+    gaussian_matrices,
+    smooth,
+)
 from petnorm_workflows.spatial.grid import LATTICE, Volume
 from petnorm_workflows.spatial.sampling import sample
 
@@ -50,8 +55,28 @@ class Atlas:
         merged = np.zeros((len(groups), *LATTICE.shape), np.float32)
         for total, group in zip(merged, groups, strict=True):
             for index in group:
-                total += self.maps[index]
+                total[self._boxes[index]] += self.maps[index][self._boxes[index]]
         return merged
+
+    @cached_property
+    def _boxes(self) -> list[tuple[slice, ...]]:
+        return [bounding_box(one > 0) for one in self.maps]
+
+    @cached_property
+    def volumes(self) -> np.ndarray:
+        return np.array([one[box].sum() for one, box in zip(self.maps, self._boxes, strict=True)])
+
+    def blurred(self, fwhm_mm: float, step: int) -> Volume:
+        """The maps smoothed, at every ``step``-th voxel. Each fills only a part of the lattice."""
+        grid, matrices = LATTICE.every(step), gaussian_matrices(LATTICE, fwhm_mm, step)
+        blurred = np.zeros((len(self.maps), *grid.shape), np.float32)
+        for out, one, box in zip(blurred, self.maps, self._boxes, strict=True):
+            parts = [matrix[:, along] for matrix, along in zip(matrices, box, strict=True)]
+            reach = tuple(bounding_box(part > 0)[0] for part in parts)
+            out[reach] = apply_separable(
+                one[box], [p[r] for p, r in zip(parts, reach, strict=True)]
+            )
+        return Volume(blurred, grid)
 
     @cached_property
     def tissue_maps(self) -> np.ndarray:
@@ -60,7 +85,11 @@ class Atlas:
     @cached_property
     def most_likely(self) -> np.ndarray:
         """The maximum-probability map, as region indices."""
-        return self.maps.argmax(0)
+        labels, highest = np.zeros(LATTICE.shape, np.intp), np.zeros(LATTICE.shape, np.float32)
+        for index, (one, box) in enumerate(zip(self.maps, self._boxes, strict=True)):
+            labels[box][one[box] > highest[box]] = index
+            np.maximum(highest[box], one[box], out=highest[box])
+        return labels
 
     @cached_property
     def relevance(self) -> np.ndarray:
@@ -88,8 +117,8 @@ def load_atlas(path: Path | None = None) -> Atlas:
 @shared
 def _packaged_atlas() -> Atlas:
     rows = packaged.table("atlas.tsv")
-    maps = packaged.volume("atlas_3mm.nii.gz").data.astype(np.float32, order="C")
-    maps /= maps.sum(0)
+    stored = np.ascontiguousarray(packaged.volume("atlas_3mm.nii.gz").data)
+    maps = stored * (1 / stored.sum(0, dtype=np.uint16).astype(np.float32))
     return Atlas(tuple(row["name"] for row in rows), tuple(row["tissue"] for row in rows), maps)
 
 

@@ -43,7 +43,7 @@ def affine_step(hessian: np.ndarray, gradient: np.ndarray, affine: np.ndarray) -
 def explained_share(values: np.ndarray, residual: np.ndarray, weight: np.ndarray) -> float:
     if not weight.any():
         return 0.0
-    values = np.nan_to_num(values)
+    values = np.where(weight > 0, values, np.float32(0))
     total = weight @ (values - weight @ values / weight.sum()) ** 2
     return max(float(1 - (weight @ residual**2 + 1e-6) / (total + 1e-6)), 0.0)
 
@@ -99,7 +99,7 @@ class LinearModel:
 
     def _solve(self, values: np.ndarray) -> tuple[np.ndarray, ...]:
         weight = self.weight_mm3 * np.isfinite(values)
-        values = np.nan_to_num(values)
+        values = np.where(weight > 0, values, np.float32(0))
         weighted = self.images * weight
         inverse_gram = np.linalg.inv(weighted @ self.images.T + self.penalty)
         amounts = (inverse_gram @ (weighted @ values)).astype(np.float32)
@@ -115,7 +115,7 @@ class LinearModel:
         if not weight.any():
             return AffineFit(affine)
         variance = float(weight @ residual**2 / weight.sum()) + 1e-9
-        gradients = np.tensordot(amounts, self.gradients, 1)
+        gradients = (amounts @ self.gradients.reshape(len(amounts), -1)).reshape(3, -1)
         slopes = affines.parameter_slopes(gradients, self.points, parameters)
         common = weighted @ slopes.T
         precision = 1 / (variance * INDEPENDENT_MM3)

@@ -12,8 +12,7 @@ import numpy as np
 from petnorm_workflows.compute import shared
 from petnorm_workflows.errors import PetnormError
 from petnorm_workflows.methods.atlas import Atlas
-from petnorm_workflows.spatial.filters import smooth
-from petnorm_workflows.spatial.grid import LATTICE, Volume
+from petnorm_workflows.methods.uptake import FINE, blurred_maps
 
 _CORE_PROBABILITY = 0.3
 _INTERIOR_SHARE = 0.4
@@ -58,17 +57,17 @@ class Interiors:
 @shared
 def find_interiors(atlas: Atlas) -> Interiors:
     """The deepest part of each region's core, holding 40% of the region."""
-    flat = atlas.maps.reshape(len(atlas.maps), -1)
-    most_likely = atlas.most_likely.ravel()
+    most_likely, flat = atlas.most_likely.ravel(), atlas.maps.reshape(len(atlas.maps), -1)
+    probability = flat[most_likely, np.arange(flat.shape[1])]
+    cores = np.where(probability > _CORE_PROBABILITY, most_likely, -1).astype(np.int16)
     kept = []
-    for region, probability in enumerate(flat):
-        core = np.flatnonzero((most_likely == region) & (probability > _CORE_PROBABILITY))
-        depth = smooth(Volume(atlas.maps[region], LATTICE), 8.0).data.take(core)
-        core = core[np.argsort(-depth, kind="stable")]
-        enough = np.searchsorted(np.cumsum(probability[core]), _INTERIOR_SHARE * probability.sum())
-        kept.append(core[: enough + 1])
+    for region, depth in enumerate(blurred_maps(atlas, FINE).data):
+        core = np.flatnonzero(cores == region)
+        core = core[np.argsort(-depth.take(core), kind="stable")]
+        mass = _INTERIOR_SHARE * atlas.volumes[region]
+        kept.append(core[: np.searchsorted(np.cumsum(probability[core]), mass) + 1])
     voxels = np.concatenate(kept)
-    return Interiors(voxels, most_likely[voxels], flat[most_likely[voxels], voxels])
+    return Interiors(voxels, most_likely[voxels], probability[voxels])
 
 
 def adapt_atlas(normalized: np.ndarray, atlas: Atlas, settings: MergeSettings) -> AdaptiveAtlas:
@@ -104,7 +103,8 @@ def _region_sums(normalized: np.ndarray, atlas: Atlas) -> np.ndarray:
     seen = np.isfinite(values)
     if not seen.any() or np.ptp(values[seen]) == 0:
         raise PetnormError("no head was found in the image")
-    y = (values[seen] - np.nanmean(normalized, dtype=float)) / np.nanstd(normalized, dtype=float)
+    everywhere = normalized[np.isfinite(normalized)].astype(float)
+    y = (values[seen] - everywhere.mean()) / everywhere.std()
     gamma = interiors.probabilities[seen].astype(float)
     terms = [np.ones_like(y), y, y**2, gamma, gamma * y, gamma * y**2, np.log(gamma)]
     return np.array([np.bincount(interiors.regions[seen], t, len(atlas.names)) for t in terms]).T

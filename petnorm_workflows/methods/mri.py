@@ -9,7 +9,7 @@ from petnorm_workflows.methods.atlas import BRAIN, Atlas
 from petnorm_workflows.methods.mixture import class_posteriors
 from petnorm_workflows.methods.parametric import Problem, affine_modes
 from petnorm_workflows.methods.positioning import BRAIN_CENTRE_MM, find_position
-from petnorm_workflows.methods.preparation import finite, prepare
+from petnorm_workflows.methods.preparation import finite, head_level, prepare
 from petnorm_workflows.methods.similarity import MutualInformation
 from petnorm_workflows.spatial.affine import RIGID, nearest_rotation, step_matrix
 from petnorm_workflows.spatial.filters import dilate, shrink
@@ -38,7 +38,7 @@ def segment_t1(t1: Volume, atlas: Atlas) -> SegmentedT1:
     # Tissues must stay distinct, so this copy is smoothed less than a PET scan's.
     t1 = finite(t1)
     sharp = shrink(t1, 1.5, 1.5)
-    scale = np.float32(working.data.mean(dtype=float) / sharp.data.mean(dtype=float))
+    scale = np.float32(1 / head_level(sharp.data))
     found = unified.segment(
         Volume(sharp.data * scale, sharp.grid),
         atlas.tissue_maps,
@@ -62,7 +62,7 @@ def _grey_and_white(t1: Volume, atlas: Atlas, found: unified.Segmentation) -> Vo
     for first in range(0, t1.grid.shape[0], thickness):
         values = t1.data[first : first + thickness]
         slab = Grid(values.shape, t1.grid.voxel_to_world @ make_affine(np.eye(3), (first, 0, 0)))
-        points = to_standard.map(slab.points())
+        points = to_standard.map_grid(slab)
         near = sample(near_brain, points, 0.0) > 0.5
         points = points[:, near]
         corrected = values[near] * np.exp(sample(found.log_correction, points))

@@ -7,6 +7,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from petnorm_workflows.errors import PetnormError
+from petnorm_workflows.methods.preparation import finite
 from petnorm_workflows.methods.similarity import Metric
 from petnorm_workflows.spatial.affine import GENERATORS
 from petnorm_workflows.spatial.filters import gradient_per_mm
@@ -60,10 +61,10 @@ class Problem:
 
         The amounts are in units that move the points by 1 mm, independently of each other.
         """
-        grid = self.scan.grid
-        by_voxel = gradient_per_mm(self.scan.data, grid) * grid.spacing_mm[:, None, None, None]
+        grid, data = self.scan.grid, finite(self.scan).data
+        by_voxel = gradient_per_mm(data, grid) * grid.spacing_mm[:, None, None, None]
         gradient = np.tensordot((grid.world_to_voxel @ self.affine)[:3, :3].T, by_voxel, 1)
-        channels = Volume(np.array([self.scan.data, *gradient], np.float32), grid)
+        channels = Volume(np.array([data, *gradient], np.float32), grid)
         modes = self.to_amounts().T.astype(np.float32) @ self.modes.reshape(len(self.modes), -1)
 
         def cost(parameters: np.ndarray) -> tuple[float, np.ndarray]:

@@ -1,25 +1,27 @@
 """Find the head: the affine that lets the blur-aware model explain most of the scan."""
 
+from dataclasses import dataclass
 from itertools import permutations, product
 
 import numpy as np
 
-from petnorm_workflows.compute import in_parallel, shared
+from petnorm_workflows.compute import shared
 from petnorm_workflows.methods import linear_fit
 from petnorm_workflows.methods.atlas import Atlas
 from petnorm_workflows.methods.linear_fit import AffineFit, LinearModel
 from petnorm_workflows.methods.preparation import tamed
-from petnorm_workflows.methods.uptake import uptake_penalty
+from petnorm_workflows.methods.uptake import ROUGH, blurred_maps, uptake_penalty
 from petnorm_workflows.spatial.affine import AFFINE, RIGID, nearest_rotation, rotation
 from petnorm_workflows.spatial.filters import shrink, smooth
-from petnorm_workflows.spatial.grid import LATTICE, Volume, make_affine
+from petnorm_workflows.spatial.grid import Volume, make_affine
 
 _PITCHES_DEGREES = (-56, -28, 0, 28, 56)
 # The head is looked for in this much of the top of the body.
 _REACHES_MM = (110, 200)
 BRAIN_CENTRE_MM = np.array([0.0, -18.0, 12.0])
-# Heads fitted the wrong way up or round have reached a merit of 1.65; most right fits pass 2.3.
-_DOUBTFUL_MERIT = 2.0
+# Heads fitted the wrong way up or round stay below this merit, and nine in ten right fits pass it.
+_DOUBTFUL_MERIT = 1.8
+_COARSER_MM = 12.0
 
 
 def find_position(working: Volume, atlas: Atlas, upright: np.ndarray) -> np.ndarray:
@@ -28,18 +30,18 @@ def find_position(working: Volume, atlas: Atlas, upright: np.ndarray) -> np.ndar
     The columns of ``upright`` are the head's right, front and top in the scan's world, as far as
     they are known. If the fit is poor, every other way that the head could lie is tried.
     """
-    coarse, fine = Level(working, atlas, 3, 12.0), Level(working, atlas, 2, 6.0)
+    fine = Level.fine(working, atlas)
+    coarse = Level(shrink(fine.scan, 5.0, _COARSER_MM), region_model(atlas, True))
 
-    def finish(candidates: list[AffineFit]) -> AffineFit:
-        best = coarse.rank([fit.affine for fit in candidates], AFFINE, 8)[0]
-        return fine.rank([best.affine], AFFINE, 8)[0]
+    def best_from(starts: list[np.ndarray], steps: int, finalists: int) -> AffineFit:
+        ranked = coarse.rank(starts, RIGID, steps)[:finalists]
+        best = coarse.rank([fit.affine for fit in ranked], AFFINE, 8)[0]
+        return fine.rank([best.affine], AFFINE, 5)[0]
 
-    starts = _starts(coarse.scan, [upright], _PITCHES_DEGREES, _REACHES_MM)
-    best = finish(coarse.rank(starts, RIGID, 5)[:3])
+    best = best_from(_starts(coarse.scan, [upright], _PITCHES_DEGREES, _REACHES_MM), 5, 3)
     if fine.merit(best) < _DOUBTFUL_MERIT:
         turned = [upright @ turn for turn in _quarter_turns()]
-        starts = _starts(coarse.scan, turned, (-20, 20), _REACHES_MM[1:])
-        other = finish(Level(working, atlas, 4, 14.0).rank(starts, RIGID, 6)[:4])
+        other = best_from(_starts(coarse.scan, turned, (-20, 20), _REACHES_MM[1:]), 6, 4)
         if fine.merit(other) > fine.merit(best) + 0.1:
             best = other
     return best.affine
@@ -65,7 +67,8 @@ def _starts(
     reaches_mm: tuple[int, ...],
 ) -> list[np.ndarray]:
     """The usual head at several pitches, about the centres of the top of the body."""
-    body = scan.data >= min(0.3, scan.data.max() / 2, scan.data.max())
+    highest = np.nanmax(scan.data)
+    body = scan.data >= min(0.3, highest / 2, highest)
     points, values = scan.grid.points()[:, body], np.abs(scan.data[body]) + 1e-9
     usual_size = np.exp(linear_fit.USUAL_LOG_STRETCH[:3])
     starts = []
@@ -79,16 +82,20 @@ def _starts(
     return starts
 
 
+@dataclass(frozen=True)
 class Level:
-    """The model and the scan at one resolution, with ``step`` lattice voxels between samples."""
+    """The scan and the model at one resolution."""
 
-    def __init__(self, working: Volume, atlas: Atlas, step: int, fwhm_mm: float) -> None:
-        self.scan = shrink(tamed(working), fwhm_mm / 2.5, fwhm_mm)
-        self.model = _region_model(atlas, step, fwhm_mm)
+    scan: Volume
+    model: LinearModel
+
+    @staticmethod
+    def fine(working: Volume, atlas: Atlas) -> "Level":
+        return Level(tamed(ROUGH.view(working)), region_model(atlas, False))
 
     def rank(self, starts: list[np.ndarray], parameters: int, steps: int) -> list[AffineFit]:
         """A fit from each start, best first."""
-        fits = in_parallel(lambda one: self.model.fit(self.scan, one, parameters, steps), starts)
+        fits = [self.model.fit(self.scan, start, parameters, steps) for start in starts]
         return sorted(fits, key=self.merit, reverse=True)
 
     def merit(self, fit: AffineFit) -> float:
@@ -99,7 +106,9 @@ class Level:
 
 
 @shared
-def _region_model(atlas: Atlas, step: int, fwhm_mm: float) -> LinearModel:
-    # The scanner's own blur of about 6 mm comes on top of the level's.
-    maps = smooth(Volume(atlas.maps, LATTICE), np.hypot(fwhm_mm, 6.0))
-    return LinearModel.of(maps, atlas.relevance, step, 2.5 * uptake_penalty(atlas))
+def region_model(atlas: Atlas, coarse: bool) -> LinearModel:
+    maps, step = blurred_maps(atlas, ROUGH), ROUGH.step
+    relevance, penalty = atlas.relevance[::step, ::step, ::step], 0.2 * uptake_penalty(atlas)
+    if coarse:
+        return LinearModel.of(smooth(maps, _COARSER_MM), relevance, 2, penalty)
+    return LinearModel.of(maps, relevance, 1, penalty)

@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from petnorm_workflows.errors import PetnormError
-from petnorm_workflows.spatial.filters import shrink, smooth
+from petnorm_workflows.methods.gaps import cut_off
+from petnorm_workflows.spatial.filters import shrink
 from petnorm_workflows.spatial.grid import Volume
 
 # Smoothed enough that the 3 mm lattice draws on every voxel, however fine the scan.
@@ -26,16 +27,24 @@ class StaticImage:
 
 
 def prepare(scan: Volume) -> Volume:
-    """A finite, lightly smoothed copy, scaled so that the head averages about one."""
+    """A lightly smoothed copy, scaled so that the head averages about one.
+
+    It is NaN where the head has been cut off and the rest of the image padded.
+    """
     scan = finite(scan)
     if scan.data.min() == scan.data.max():
         raise PetnormError(f"every voxel is {scan.data.min():g}, so there is no head in it")
     working = shrink(scan, SPACING_MM, FWHM_MM)
-    return Volume(working.data / np.float32(head_level(working.data)), working.grid)
+    level = head_level(working.data[::2, ::2, ::2])
+    unknown = cut_off(scan.data, level)
+    if unknown is not None:
+        partial = Volume(np.where(unknown, np.float32(np.nan), scan.data), scan.grid)
+        working = shrink(partial, SPACING_MM, FWHM_MM)
+    return Volume(working.data / np.float32(level), working.grid)
 
 
 def tamed(working: Volume) -> Volume:
-    """With hot spots and hot nuclei compressed, so that they do not outweigh the brain's outline."""
+    """With hot spots and nuclei compressed, so that they do not outweigh the brain's outline."""
     return Volume(2.5 * np.tanh(working.data / np.float32(2.5)), working.grid)
 
 
@@ -55,24 +64,6 @@ def head_level(data: np.ndarray) -> float:
         values = values[values > level / 3]
         level = float(np.minimum(values, 3 * level).mean(dtype=np.float64))
     return level
-
-
-def with_gaps(volume: Volume) -> Volume:
-    """The volume with NaN where nothing was measured.
-
-    That includes padding and masking: zeros that reach the edge of the image in a straight line.
-    Zeros within the head, which clipped noise leaves in cold regions, are measurements.
-    """
-    measured = np.isfinite(volume.data)
-    filled = measured & (volume.data != 0)
-    for axis, length in enumerate(filled.shape):
-        index = np.arange(length, dtype=np.int32).reshape([-1] + [1] * (2 - axis))
-        first = np.where(
-            filled.any(axis, keepdims=True), filled.argmax(axis, keepdims=True), length
-        )
-        last = length - 1 - np.flip(filled, axis).argmax(axis, keepdims=True)
-        measured &= (index >= first.astype(np.int32)) & (index <= last.astype(np.int32))
-    return Volume(np.where(measured, volume.data, np.float32(np.nan)), volume.grid)
 
 
 def without_spikes(volume: Volume) -> tuple[Volume, int]:
@@ -95,13 +86,3 @@ def without_spikes(volume: Volume) -> tuple[Volume, int]:
     data = data.copy(order="K")
     data[tuple(at[lone].T)] = usual[lone]
     return Volume(data, volume.grid), int(lone.sum())
-
-
-def smooth_measured(volume: Volume, fwhm_mm: float) -> Volume:
-    """Smooth the voxels that are not NaN among themselves."""
-    measured = np.isfinite(volume.data)
-    total = smooth(finite(volume), fwhm_mm).data
-    share = smooth(Volume(measured, volume.grid), fwhm_mm).data
-    return Volume(
-        np.divide(total, share, out=np.full_like(total, np.nan), where=measured), volume.grid
-    )

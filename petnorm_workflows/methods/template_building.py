@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from petnorm_workflows.errors import PetnormError
-from petnorm_workflows.methods.preparation import smooth_measured
+from petnorm_workflows.spatial.filters import smooth
 from petnorm_workflows.spatial.grid import STANDARD_GRID, Volume
 
 # Yields the intensity-normalized scans on the standard grid, with NaN where unseen, at each call.
@@ -25,7 +25,7 @@ class PrincipalComponents:
 
 def mean_template(cohort: Cohort) -> Volume:
     mean, _ = _mean(cohort, np.zeros(STANDARD_GRID.shape, bool))
-    return Volume(np.nan_to_num(smooth_measured(mean, MEAN_FWHM_MM).data), STANDARD_GRID)
+    return Volume(np.nan_to_num(smooth(mean, MEAN_FWHM_MM).data), STANDARD_GRID)
 
 
 def _mean(cohort: Cohort, mask: np.ndarray) -> tuple[Volume, np.ndarray]:

@@ -6,9 +6,8 @@ import numpy as np
 
 from petnorm_workflows.methods.atlas import BRAIN, Atlas
 from petnorm_workflows.methods.linear_fit import LinearModel
-from petnorm_workflows.methods.preparation import smooth_measured
 from petnorm_workflows.spatial.affine import AFFINE
-from petnorm_workflows.spatial.filters import erode, shrink
+from petnorm_workflows.spatial.filters import erode, shrink, smooth
 from petnorm_workflows.spatial.grid import LATTICE, Volume
 from petnorm_workflows.spatial.solver import CosineBasis, gauss_newton_step, normal_equations
 from petnorm_workflows.spatial.transform import Transform
@@ -70,7 +69,7 @@ def _blend_model(templates: np.ndarray, relevance: np.ndarray) -> LinearModel:
     images = [
         *templates,
         *(template * ramp for template in templates for ramp in ramps),
-        smooth_measured(mean, 8.0).data - mean.data,
+        smooth(mean, 8.0).data - mean.data,
     ]
     volume = Volume(np.nan_to_num(np.array(images, np.float32)), LATTICE)
     return LinearModel.of(volume, relevance, _STEP, 30.0 * np.eye(len(images)))

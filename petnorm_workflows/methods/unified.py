@@ -29,8 +29,8 @@ class SegmentationSettings:
     bias_bending: float = 1e5
 
 
-COARSE = SegmentationSettings(2, 8, Stiffness(detail_mm=25.0, membrane=3.0, bending=1500.0))
-FINAL = SegmentationSettings(1, 6, Stiffness(detail_mm=15.0, membrane=3.0, bending=1200.0))
+COARSE = SegmentationSettings(2, 5, Stiffness(detail_mm=25.0, membrane=3.0, bending=1500.0))
+FINAL = SegmentationSettings(2, 6, Stiffness(detail_mm=20.0, membrane=3.0, bending=1200.0))
 
 
 @dataclass(frozen=True)

@@ -60,9 +60,8 @@ def register_finally(
 
 
 def refine(pet: StaticImage, fit: Fit, atlas_file: Path | None) -> Fit:
-    settings = refinement.RefinementSettings()
-    atlas = load_atlas(atlas_file)
-    return fit.with_transform(refinement.refine(pet.working, atlas, fit.standard_to_scan, settings))
+    refined = refinement.refine(pet.working, load_atlas(atlas_file), fit.standard_to_scan)
+    return fit.with_transform(refined)
 
 
 def _by_name(adaptive: AdaptiveAtlas) -> dict[str, Any]:

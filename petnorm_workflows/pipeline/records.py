@@ -42,7 +42,7 @@ class Job:
 
     @property
     def stem(self) -> str:
-        return names.stem_of(self.pet_file.name)
+        return names.stem_of(names.name_of(self.pet_file))
 
     @property
     def label(self) -> str:

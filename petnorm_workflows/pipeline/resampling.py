@@ -10,7 +10,8 @@ from petnorm_workflows.io import names, spaces
 from petnorm_workflows.io.images import new_nifti, to_nifti
 from petnorm_workflows.io.transforms import to_itk_field
 from petnorm_workflows.measure.regions import packaged_regions, parcellation
-from petnorm_workflows.methods.preparation import finite, smooth_measured, with_gaps
+from petnorm_workflows.methods.gaps import with_gaps
+from petnorm_workflows.methods.preparation import finite
 from petnorm_workflows.pipeline.scan import Scan
 from petnorm_workflows.pipeline.values import (
     Acquisition,
@@ -20,6 +21,7 @@ from petnorm_workflows.pipeline.values import (
     with_sidecar,
 )
 from petnorm_workflows.spatial.affine import nearest_rotation
+from petnorm_workflows.spatial.filters import smooth
 from petnorm_workflows.spatial.grid import LATTICE, STANDARD_GRID, Grid, Volume
 from petnorm_workflows.spatial.sampling import sample, sample_labels
 from petnorm_workflows.spatial.transform import Transform
@@ -31,7 +33,7 @@ def resample(
     """The normalized image, with NaN where nothing was measured, and the files of it."""
     if not fit.standard_to_scan.relative_volume().min() > 0:
         raise PetnormError("the deformation has folded")
-    points = fit.standard_to_scan.map(STANDARD_GRID.points())
+    points = fit.standard_to_scan.map_grid(STANDARD_GRID)
     image, measured = _pull_average(scan, acquisition, points)
     nifti = new_nifti(image, STANDARD_GRID)
     files = with_sidecar(names.image_ending(acquisition.desc), nifti, acquisition, fit)
@@ -58,7 +60,7 @@ def pull_frames(
         frame, motion = scan.frame(index), np.array(acquisition.motion[index])
         measured = with_gaps(frame)
         if added_mm:
-            frame = measured = smooth_measured(measured, added_mm)
+            frame = measured = smooth(measured, added_mm)
         yield (
             sample(finite(frame), points, np.nan, motion),
             sample(measured, points, np.nan, motion),
@@ -162,7 +164,7 @@ def _space_files(
         to_scan = to_scan.after(spaces.to_standard(space.name), space.field_grid)
         files = _transform_files(to_scan, space.name, scan, acquisition, fit)
     grid = space.grid
-    image, measured = _pull_average(scan, acquisition, to_scan.map(grid.points()))
+    image, measured = _pull_average(scan, acquisition, to_scan.map_grid(grid))
     fields = {"Resolution": f"{space.resolution_mm} mm"} if space.resolution_mm else {}
     ending = names.image_ending(acquisition.desc, space.label)
     files |= with_sidecar(ending, new_nifti(image, grid), acquisition, fit, **fields)
@@ -174,18 +176,21 @@ def _space_files(
 def _region_files(
     scan: Scan, acquisition: Acquisition, fit: Fit, measurements: Measurements
 ) -> Derivatives:
-    """The parcellation, and the main targets and reference, which overlap it, as masks."""
+    """The parcellation, and the main targets and reference, which overlap it, as masks.
+
+    BIDS allows neither ``dseg`` nor ``mask`` among PET files, so the suffixes are our own.
+    """
     to_standard = fit.standard_to_scan.inverse(_field_grid(scan, fit.standard_to_scan))
-    points = to_standard.map(scan.grid.points())
+    points = to_standard.map_grid(scan.grid)
     atlas, regions, desc = parcellation(), packaged_regions(), acquisition.desc
-    images = {names.plain_ending(desc, "dseg.nii.gz"): atlas.labels}
+    images = {names.plain_ending(desc, "regions.nii.gz"): atlas.labels}
     for name in (*measurements.targets, measurements.reference):
         if name in regions:
             label = name.title().replace("_", "")
             mask = regions[name].mask().astype(np.uint8)
-            images[f"label-{label}_{names.plain_ending(desc, 'mask.nii.gz')}"] = mask
+            images[f"label-{label}_{names.plain_ending(desc, 'roi.nii.gz')}"] = mask
     rows = [{"index": index, "name": name} for index, name in enumerate(atlas.names, 1)]
-    files: Derivatives = {names.plain_ending(desc, "dseg.tsv"): rows}
+    files: Derivatives = {names.plain_ending(desc, "regions.tsv"): rows}
     for ending, labels in images.items():
         carried = Volume(sample_labels(Volume(labels, STANDARD_GRID), points), scan.grid)
         files |= with_sidecar(ending, to_nifti(carried), acquisition, fit)

@@ -6,13 +6,17 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any
 
-from petnorm_workflows.compute import threads
+from petnorm_workflows.compute import ahead, threads
 from petnorm_workflows.errors import PetnormError
 from petnorm_workflows.io.spaces import OutputSpace
 from petnorm_workflows.measure.calibration import check_equations
+from petnorm_workflows.measure.regions import packaged_regions
 from petnorm_workflows.measure.user_regions import centaur_regions
 from petnorm_workflows.measure.verdict import read_decisions
 from petnorm_workflows.methods.atlas import load_atlas
+from petnorm_workflows.methods.merging import find_interiors
+from petnorm_workflows.methods.positioning import region_model
+from petnorm_workflows.methods.uptake import FINE, ROUGH, uptake_model
 from petnorm_workflows.pipeline import provenance, records
 from petnorm_workflows.pipeline.measuring import load_users_regions
 from petnorm_workflows.pipeline.records import Job, Record
@@ -51,11 +55,24 @@ def check_settings(settings: Settings) -> None:
 
 def run_stages(inputs: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
     """Every value that the stages give, with all their output files under ``files``."""
+    ahead(_prepare_tables)
     values, files = dict(inputs), {}
     for stage in stages_for(settings):
         values |= stage.run(values, settings)
         files |= values.pop(FILES, {})
     return values | {FILES: files}
+
+
+def _prepare_tables() -> None:
+    """What later stages need, made while the first ones keep only one core busy."""
+    atlas = load_atlas()
+    region_model(atlas, False)
+    region_model(atlas, True)
+    find_interiors(atlas)
+    packaged_regions()
+    provenance.software_versions()
+    for resolution in (ROUGH, FINE):
+        uptake_model(atlas, resolution)
 
 
 def run_job(job: Job, thread_count: int = 1) -> Record:

@@ -11,7 +11,7 @@ from petnorm_workflows.errors import PetnormError
 from petnorm_workflows.io.dicom import read_dicom_folder
 from petnorm_workflows.io.files import read_json
 from petnorm_workflows.io.images import ImageFile
-from petnorm_workflows.io.names import sidecar_name, stem_of, without_extension
+from petnorm_workflows.io.names import name_of, sidecar_name, stem_of, without_extension
 from petnorm_workflows.methods.preparation import without_spikes
 from petnorm_workflows.spatial.grid import Volume
 
@@ -33,7 +33,7 @@ class Scan:
 
     def __init__(self, source: Any, metadata: Mapping[str, Any] | None = None) -> None:
         self.path = None if hasattr(source, "dataobj") else Path(source)
-        self.name = self.path.name if self.path else "scan"
+        self.name = name_of(self.path) if self.path else "scan"
         self.stem = stem_of(self.name)
         self.given_metadata = dict(
             sidecar_of(self.path) if metadata is None and self.path else metadata or {}

@@ -15,7 +15,7 @@ from petnorm_workflows.measure.regions import Region, packaged_regions
 from petnorm_workflows.measure.tracers import Tracer, find_tracer
 from petnorm_workflows.methods import template_building
 from petnorm_workflows.methods.atlas import BRAIN, load_atlas
-from petnorm_workflows.methods.preparation import with_gaps
+from petnorm_workflows.methods.gaps import with_gaps
 from petnorm_workflows.methods.template_building import Cohort
 from petnorm_workflows.pipeline import provenance
 from petnorm_workflows.pipeline.overview import read_records

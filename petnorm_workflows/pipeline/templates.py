@@ -11,9 +11,10 @@ from petnorm_workflows.errors import PetnormError
 from petnorm_workflows.io.images import ImageFile, naming, read_volume
 from petnorm_workflows.measure.tracers import find_tracer
 from petnorm_workflows.methods.atlas import BRAIN, load_atlas
-from petnorm_workflows.methods.preparation import smooth_measured, with_gaps
+from petnorm_workflows.methods.gaps import with_gaps
 from petnorm_workflows.pipeline.provenance import FORMAT_VERSION
 from petnorm_workflows.pipeline.scan import sidecar_of
+from petnorm_workflows.spatial.filters import smooth
 from petnorm_workflows.spatial.grid import LATTICE, Volume
 from petnorm_workflows.spatial.sampling import sample
 
@@ -74,7 +75,7 @@ def _templates(paths: tuple[Path, ...], modified_ns: tuple[int, ...]) -> np.ndar
 
 
 def _on_lattice(volume: Volume) -> np.ndarray:
-    return sample(smooth_measured(volume, 2.0), LATTICE.points(), np.nan)
+    return sample(smooth(volume, 2.0), LATTICE.points(), np.nan)
 
 
 def _covering(template: np.ndarray) -> np.ndarray:

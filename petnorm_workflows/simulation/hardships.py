@@ -31,7 +31,7 @@ class CleanScan:
     def standard_points(self) -> np.ndarray:
         grid = self.volume.grid
         field_grid = Grid.around(grid.corners(), nearest_rotation(grid.voxel_to_world), 6.0)
-        return self.standard_to_scan.inverse(field_grid).map(grid.points())
+        return self.standard_to_scan.inverse(field_grid).map_grid(grid)
 
     def probability(self, *tissues: str) -> np.ndarray:
         return sample(Volume(load_atlas().probability(tissues), LATTICE), self.standard_points, 0.0)

@@ -97,7 +97,7 @@ class Head:
         activity = self.activity(uptake)
         # The scanner's blur, less that of the final interpolation, is applied in a 1.5 mm grid.
         fine = Grid.around(grid.corners(), np.eye(3), 1.5)
-        at = truth.inverse(fine.every(3, -1)).map(fine.points())
+        at = truth.inverse(fine.every(3, -1)).map_grid(fine)
         sharp = sample(activity, at) * (np.abs(at[0]) < 91) * (np.abs(at[1] + 18) < 109)
         blurred = shrink(Volume(sharp * (at[2] < 109), fine), 1.5, scanner.fwhm_mm)
         clean = sample(blurred, grid.points())

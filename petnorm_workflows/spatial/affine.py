@@ -1,5 +1,7 @@
 """Rigid and affine steps, taken on the template's side of a transform."""
 
+import math
+
 import numpy as np
 
 from petnorm_workflows.spatial.grid import make_affine
@@ -24,10 +26,10 @@ RIGID, AFFINE = 6, 12
 
 def rotation(radians: np.ndarray) -> np.ndarray:
     """The 3 x 3 rotation about the vector ``radians`` by its length (Rodrigues' formula)."""
-    cross = np.tensordot(radians, GENERATORS[3:6, :, :3], 1)
-    angle = np.linalg.norm(radians)
-    second_order = 0.5 * np.sinc(angle / (2 * np.pi)) ** 2
-    return np.eye(3) + np.sinc(angle / np.pi) * cross + second_order * cross @ cross
+    angle = math.hypot(*radians)
+    x, y, z = radians / (angle or 1.0)
+    cross = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
+    return np.eye(3) + math.sin(angle) * cross + (1 - math.cos(angle)) * cross @ cross
 
 
 def parameter_slopes(gradients: np.ndarray, points: np.ndarray, count: int) -> np.ndarray:

@@ -32,14 +32,37 @@ def _gaussian_rows(length: int, centres: np.ndarray, fwhm_voxels: float) -> np.n
     return (rows / rows.sum(1, keepdims=True)).astype(np.float32)
 
 
-def smooth(volume: Volume, fwhm_mm: float | np.ndarray, step: int = 1) -> Volume:
-    """Gaussian smoothing along the grid's axes, kept at every ``step``-th voxel."""
-    widths = fwhm_mm / volume.grid.spacing_mm
-    matrices = [
+def linear_rows(length: int, indices: np.ndarray) -> np.ndarray:
+    """Rows that interpolate at the indices, with the edge values continued outward."""
+    distances = np.abs(np.clip(indices, 0, length - 1)[:, None] - np.arange(length))
+    return np.maximum(1 - distances, 0).astype(np.float32)
+
+
+def _average(data: np.ndarray, matrices: Sequence[np.ndarray], least_share: float) -> np.ndarray:
+    """Weighted means of the voxels that are not NaN; NaN where too few of those take part."""
+    data = np.asarray(data, np.float32)
+    if data.ndim == 3 and data.flags.f_contiguous and not data.flags.c_contiguous:
+        return _average(data.T, matrices[::-1], least_share).T  # as NIfTI stores it: spare the copy
+    missing = np.isnan(data)
+    if not missing.any():
+        return apply_separable(data, matrices)
+    total = apply_separable(np.where(missing, np.float32(0), data), matrices)
+    share = apply_separable((~missing).astype(np.float32), matrices)
+    return np.divide(total, share, out=np.full_like(total, np.nan), where=share > least_share)
+
+
+def gaussian_matrices(grid: Grid, fwhm_mm: float | np.ndarray, step: int) -> list[np.ndarray]:
+    return [
         _gaussian_rows(length, np.arange(0, length, step), width)
-        for length, width in zip(volume.grid.shape, widths, strict=True)
+        for length, width in zip(grid.shape, fwhm_mm / grid.spacing_mm, strict=True)
     ]
-    data = apply_separable(np.asarray(volume.data, np.float32), matrices)
+
+
+def smooth(volume: Volume, fwhm_mm: float | np.ndarray, step: int = 1) -> Volume:
+    """Gaussian smoothing along the grid's axes, kept at every ``step``-th voxel. NaN stays."""
+    matrices = gaussian_matrices(volume.grid, fwhm_mm, step)
+    data = _average(volume.data, matrices, least_share=1e-6)
+    data[np.isnan(volume.data[..., ::step, ::step, ::step])] = np.nan
     return Volume(data, volume.grid.every(step))
 
 
@@ -60,16 +83,20 @@ def shrink(volume: Volume, spacing_mm: float, fwhm_mm: float) -> Volume:
     new_grid = Grid(
         tuple(counts.tolist()), grid.voxel_to_world @ make_affine(np.diag(steps), firsts)
     )
-    return Volume(apply_separable(np.asarray(volume.data, np.float32), matrices), new_grid)
+    return Volume(_average(volume.data, matrices, least_share=0.5), new_grid)
 
 
 def gradient_per_mm(data: np.ndarray, grid: Grid) -> np.ndarray:
-    """Central differences along the grid's axes, of shape (3, X, Y, Z); zero on the faces."""
+    """Along the grid's axes, of shape (3, X, Y, Z); zero on the faces.
+
+    The differences are of fourth order. On a coarse grid, plain ones fall a third short.
+    """
     gradient = np.zeros((3, *data.shape), np.float32)
-    np.subtract(data[2:], data[:-2], out=gradient[0, 1:-1])
-    np.subtract(data[:, 2:], data[:, :-2], out=gradient[1, :, 1:-1])
-    np.subtract(data[:, :, 2:], data[:, :, :-2], out=gradient[2, :, :, 1:-1])
-    gradient *= (0.5 / grid.spacing_mm).astype(np.float32)[:, None, None, None]
+    for axis, per_mm in enumerate((0.5 / grid.spacing_mm).astype(np.float32)):
+        values, out = np.moveaxis(data, axis, 0), np.moveaxis(gradient[axis], axis, 0)
+        plain = (values[2:] - values[:-2]) * per_mm
+        out[1:-1] = plain
+        out[2:-2] += (2 * plain[1:-1] - plain[2:] - plain[:-2]) / 6
     return gradient
 
 
@@ -85,3 +112,13 @@ def erode(mask: np.ndarray) -> np.ndarray:
 
 def dilate(mask: np.ndarray) -> np.ndarray:
     return ~erode(~mask)
+
+
+def bounding_box(mask: np.ndarray) -> tuple[slice, ...]:
+    """The least box that holds the mask, or its first voxel if it is empty."""
+    box = []
+    for axis in range(mask.ndim):
+        occupied = np.flatnonzero(mask.any(tuple(a for a in range(mask.ndim) if a != axis)))
+        box.append(slice(occupied[0], occupied[-1] + 1) if occupied.size else slice(0, 1))
+        mask = mask[(slice(None),) * axis + (box[-1],)]
+    return tuple(box)

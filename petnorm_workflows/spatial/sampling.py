@@ -20,11 +20,15 @@ def _mix(low: np.float32, high: np.float32, share: np.float32) -> np.float32:
 
 
 @inline
-def interpolate(data: np.ndarray, c: int, i: float, j: float, k: float) -> np.float32:
-    """Channel ``c`` at a continuous voxel index, with the edge values continued outward."""
-    i0, i1, fi = _neighbours(i, data.shape[1])
-    j0, j1, fj = _neighbours(j, data.shape[2])
-    k0, k1, fk = _neighbours(k, data.shape[3])
+def cell_at(data: np.ndarray, i: float, j: float, k: float) -> tuple:
+    """The voxels about a continuous index, with the edge values continued outward."""
+    _, nx, ny, nz = data.shape
+    return _neighbours(i, nx), _neighbours(j, ny), _neighbours(k, nz)
+
+
+@inline
+def interpolate(data: np.ndarray, c: int, cell: tuple) -> np.float32:
+    (i0, i1, fi), (j0, j1, fj), (k0, k1, fk) = cell
     low = _mix(
         _mix(data[c, i0, j0, k0], data[c, i0, j0, k1], fk),
         _mix(data[c, i0, j1, k0], data[c, i0, j1, k1], fk),
@@ -59,11 +63,12 @@ def _sample(
     out: np.ndarray,
 ) -> None:
     channels, nx, ny, nz = data.shape
-    for n in range(start, stop):
+    for n in range(np.uint64(start), np.uint64(stop)):
         i, j, k = map_point(to_voxel, points[0, n], points[1, n], points[2, n])
         inside = -0.5 <= i < nx - 0.5 and -0.5 <= j < ny - 0.5 and -0.5 <= k < nz - 0.5
+        cell = cell_at(data, i, j, k)
         for c in range(channels):
-            out[c, n] = interpolate(data, c, i, j, k) if inside or not bounded else outside
+            out[c, n] = interpolate(data, c, cell) if inside or not bounded else outside
 
 
 def sample(

@@ -70,6 +70,14 @@ class CosineBasis:
         """Each field's sum against each function: the transpose of ``fields``."""
         return apply_separable(fields, [matrix.T for matrix in self.matrices])
 
+    def closest(self, fields: np.ndarray) -> np.ndarray:
+        """The coefficients that come closest to the fields on the grid."""
+        return apply_separable(fields, self._pseudo_inverses)
+
+    @cached_property
+    def _pseudo_inverses(self) -> list[np.ndarray]:
+        return [np.linalg.pinv(matrix) for matrix in self.matrices]
+
     def penalty(self, size: float = 0.0, membrane: float = 0.0, bending: float = 0.0) -> np.ndarray:
         """Per coefficient, the weight that integrates a field's squared value, slope and bend."""
         x, y, z = (frequencies**2 for frequencies in self.frequencies)

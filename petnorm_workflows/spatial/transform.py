@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from petnorm_workflows.compute import in_chunks, inline, kernel, reads, writes
-from petnorm_workflows.spatial.grid import LATTICE, Grid, Volume, apply_affine
-from petnorm_workflows.spatial.sampling import interpolate, map_point, sample
+from petnorm_workflows.spatial.filters import apply_separable, linear_rows
+from petnorm_workflows.spatial.grid import LATTICE, Grid, Volume, apply_affine, make_affine
+from petnorm_workflows.spatial.sampling import cell_at, interpolate, map_point, sample
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +29,24 @@ class Transform:
         """Where points of shape (3, ...) go."""
         return apply_affine(self.affine, self._displace(points))
 
+    def map_grid(self, grid: Grid) -> np.ndarray:
+        """Where a grid's voxels go. Along the displacement's own axes, one axis at a time will do."""
+        own = self.displacement.grid
+        to_index = (own.world_to_voxel @ grid.voxel_to_world)[:3]
+        steps = np.diag(to_index)
+        if not np.allclose(to_index[:, :3], np.diag(steps)):
+            return self.map(grid.points())
+        matrices = [
+            linear_rows(old, first + step * np.arange(new))
+            for first, step, new, old in zip(
+                to_index[:, 3], steps, grid.shape, own.shape, strict=True
+            )
+        ]
+        linear = make_affine(self.affine[:3, :3], (0, 0, 0))
+        points = Grid(grid.shape, self.affine @ grid.voxel_to_world).points()
+        points += apply_separable(apply_affine(linear, self.displacement.data), matrices)
+        return points
+
     def _displace(self, points: np.ndarray) -> np.ndarray:
         displaced = sample(self.displacement, points)
         displaced += points
@@ -35,7 +54,7 @@ class Transform:
 
     def pull(self, volume: Volume, grid: Grid, outside: float | None = 0.0) -> Volume:
         """Resample ``volume``, which lies where points go, onto ``grid``, where they start."""
-        return Volume(sample(volume, self._displace(grid.points()), outside, self.affine), grid)
+        return Volume(sample(volume, self.map_grid(grid), outside), grid)
 
     def after(self, first: "Transform", grid: Grid) -> "Transform":
         """The transform that maps points by ``first`` and then by this one, held on ``grid``."""
@@ -76,9 +95,10 @@ def _undo_displacement(
             tx, ty, tz = targets[0, row, n], targets[1, row, n], targets[2, row, n]
             for iteration in range(200):
                 i, j, k = map_point(to_voxel, tx + x, ty + y, tz + z)
-                ex = x + interpolate(field, 0, i, j, k)
-                ey = y + interpolate(field, 1, i, j, k)
-                ez = z + interpolate(field, 2, i, j, k)
+                cell = cell_at(field, i, j, k)
+                ex = x + interpolate(field, 0, cell)
+                ey = y + interpolate(field, 1, cell)
+                ez = z + interpolate(field, 2, cell)
                 # Full steps oscillate where the field stretches more than twofold.
                 rate = 1.0 if iteration < 3 else 0.4
                 x, y, z = x - rate * ex, y - rate * ey, z - rate * ez
@@ -102,14 +122,14 @@ def _jacobian_row(
     )
 
 
-@kernel(reads(4), reads(1), writes(3), writes(4))
+@kernel(reads(4), reads(1), writes(4), writes(3))
 def _jacobian(
     start: int,
     stop: int,
     field: np.ndarray,
     half_per_mm: np.ndarray,
-    determinant: np.ndarray,
     gradients: np.ndarray,
+    determinant: np.ndarray,
 ) -> None:
     """Fill ``determinant``, and multiply ``gradients`` (if any) by the inverse transpose."""
     for i in range(start, stop):
@@ -149,5 +169,5 @@ def jacobian_determinant(displacement: Volume, gradients: np.ndarray | None = No
         gradients = np.empty((0, 0, 0, 0), np.float32)
     determinant = np.empty(grid.shape, np.float32)
     half_per_mm = (0.5 / grid.spacing_mm).astype(np.float32)
-    in_chunks(_jacobian, grid.shape[0], field, half_per_mm, determinant, gradients)
+    in_chunks(_jacobian, grid.shape[0], field, half_per_mm, gradients, determinant)
     return determinant

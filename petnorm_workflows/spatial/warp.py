@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from petnorm_workflows.spatial.grid import Volume
+from petnorm_workflows.spatial.grid import Volume, apply_affine
 from petnorm_workflows.spatial.sampling import sample
 from petnorm_workflows.spatial.solver import CosineBasis
 from petnorm_workflows.spatial.transform import Transform, jacobian_determinant
@@ -37,8 +37,7 @@ class Warp:
         self._points = basis.grid.points()
         field = start.displacement
         on_box = field.data if field.grid.matches(basis.box) else sample(field, basis.box.points())
-        self._adopt(basis.zeros(3))
-        self.move(basis.on(basis.box).sums(on_box) / np.float32(on_box[0].size))
+        self._restart(basis.on(basis.box).closest(on_box))
 
     def _adopt(self, coefficients: np.ndarray) -> None:
         self.coefficients = coefficients
@@ -53,6 +52,20 @@ class Warp:
             if self.relative_volume.min() >= LEAST_RELATIVE_VOLUME:
                 return
         self._adopt(before)
+
+    def move_affine_part(self, mask: np.ndarray) -> None:
+        """Hand the affine that best fits the displacement within ``mask`` over to ``affine``."""
+        points, moved = self._points[:, mask], self._points + self._displacement.data
+        design = np.vstack([points, np.ones_like(points[:1])]).astype(float)
+        best = np.eye(4)
+        best[:3] = np.linalg.solve(design @ design.T, design @ moved[:, mask].T).T
+        rest = apply_affine(np.linalg.inv(best), moved) - self._points
+        self.affine = self.affine @ best
+        self._restart(self.basis.closest(rest))
+
+    def _restart(self, coefficients: np.ndarray) -> None:
+        self.coefficients = self.basis.zeros(3)
+        self.move(coefficients)
 
     def pull(self, volume: Volume, outside: float | None = np.nan) -> np.ndarray:
         """The volume seen through the warp, on the basis's grid."""
