@@ -88,7 +88,7 @@ class StageInterface(SimpleInterface):
     """A subclass names its stage. Its traits follow from that stage's parameters and results."""
 
     stage: ClassVar[Stage]
-    # Outputs that also have a trait of their own: a pattern that it is the first to match, and a description.
+    # Outputs that also have a trait of their own: the first to match a pattern, and a description.
     named_files: ClassVar[dict[str, tuple[str, str]]] = {}
 
     def __init_subclass__(cls) -> None:

@@ -6,10 +6,11 @@ fork, and its sums change with the thread count.
 """
 
 import hashlib
+import os
 import platform
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache, lru_cache, wraps
 from itertools import pairwise
@@ -28,10 +29,12 @@ CHUNKS = 8
 _WORTH_THREADS = 150_000  # elements of output
 # NaN marks missing data, so the fast-math flags that assume finite values are left out.
 _FAST_MATH = {"contract", "reassoc", "arcp", "nsz", "afn"}
+_OPTIONS: dict[str, Any] = {"fastmath": _FAST_MATH, "error_model": "numpy"}
+_NUMBA_CONFIG: Any = numba.config
 _pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool", default=None)
 _compiling = Lock()
 
-inline = numba.njit(inline="always", fastmath=_FAST_MATH, error_model="numpy")
+inline = numba.njit(inline="always", **_OPTIONS)
 
 
 def reads(dimensions: int, dtype: str = "float32") -> Any:
@@ -68,13 +71,16 @@ def kernel(*argument_types: Any) -> Callable[[Callable[..., None]], Callable[...
 
 
 def _compile(function: Callable[..., None], signature: tuple[Any, ...]) -> Any:
-    users_folder = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(kernel_cache_folder())
+    folder = kernel_cache_folder()
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    # With nowhere to write, as under a read-only home, each process compiles for itself.
+    options = {"nogil": True, "cache": os.access(folder, os.W_OK), **_OPTIONS}
+    users_folder, _NUMBA_CONFIG.CACHE_DIR = _NUMBA_CONFIG.CACHE_DIR, str(folder)
     try:
-        options = {"nogil": True, "cache": True, "fastmath": _FAST_MATH, "error_model": "numpy"}
         return numba.njit(signature, **options)(function)
     finally:
-        numba.config.CACHE_DIR = users_folder
+        _NUMBA_CONFIG.CACHE_DIR = users_folder
 
 
 @cache
@@ -86,7 +92,7 @@ def kernel_cache_folder() -> Path:
         source = path.read_bytes()
         if b"@kernel" in source or b"@inline" in source:
             digest.update(source)
-    root = numba.config.CACHE_DIR or platformdirs.user_cache_dir("petnorm")
+    root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("petnorm")
     return Path(root) / f"kernels-{digest.hexdigest()[:16]}"
 
 

@@ -46,7 +46,8 @@ def layout(tmp_path_factory):
             f"{two}_task-eyes_trc-FDG_rec-nacstat_pet.nii": "",
             "sub-01/ses-1/anat/sub-01_ses-1_T1w.nii": "",
             "sub-01/ses-3/anat/sub-01_ses-3_T1w.nii": "",
-            "sub-01/sub-01_sessions.tsv": "session_id\tacq_time\nses-1\t2010-01-01\nses-2\t2014-01-01\nses-3\t2016-01-01T10:00:00\n",
+            "sub-01/sub-01_sessions.tsv": "session_id\tacq_time\nses-1\t2010-01-01\n"
+            "ses-2\t2014-01-01\nses-3\t2016-01-01T10:00:00\n",
             "sub-02/pet/sub-02_pet.nii.gz": "",
             "sub-02/pet/sub-02_pet.json": "{broken",
             "sub-02/pet/sub-02_odd-name_pet.nii.gz": "",

@@ -3,7 +3,6 @@
 import shutil
 from dataclasses import replace
 
-import nibabel as nib
 import numpy as np
 import pytest
 from helpers import only, read_json, read_tsv, run
@@ -111,12 +110,10 @@ def test_fields_images_and_a_table_are_the_same_reference(settings, group_dir):
 
 
 def test_the_planted_difference_is_found(group_dir):
-    image = nib.load(only(group_dir, "*desc-atlasSignificant*.nii.gz"))
-    points = np.array([[0, -58, 35], [0, -58, -35]], np.float32).T  # precuneus and cerebellum
-    precuneus, cerebellum = sample(
-        read_volume(only(group_dir, "*desc-atlasSignificant*.nii.gz")), points
-    )
-    assert (precuneus > 5, cerebellum, image.shape) == (True, 0, LATTICE.shape)
+    t = read_volume(only(group_dir, "*desc-atlasSignificant*.nii.gz"))
+    found = sample(t, STANDARD_GRID.points()) > 3
+    assert packaged_regions()["centiloid_cortex"].mean(found)[0] > 0.6
+    assert packaged_regions()["whole_cerebellum"].mean(found)[0] < 0.02
     assert "superiorfrontal" in read_tsv(only(group_dir, "*atlas_clusters.tsv"))[0]["regions"]
     assert float(read_tsv(only(group_dir, "*Vs*_summary.tsv"))[0]["dice"]) > 0.8
     assert [row["test"][:3] for row in read_tsv(only(group_dir, "*demographics.tsv"))] == [

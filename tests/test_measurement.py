@@ -37,7 +37,8 @@ def _painted(name):
 @pytest.mark.parametrize(
     ("name", "spellings"),
     {
-        "florbetapir": "AV45|18FAV45|[18F]AV-45|Amyvid|Florbetapir F^18^|F-18 florbetapir|AV45 (florbetapir)",
+        "florbetapir": "AV45|18FAV45|[18F]AV-45|Amyvid|Florbetapir F^18^|"
+        "F-18 florbetapir|AV45 (florbetapir)",
         "PiB": "11CPIB|pib|Pittsburgh Compound B|[11C]PiB|C-11 PIB",
         "FDG": "18FFDG|Fluorodeoxyglucose|FDG -- fluorodeoxyglucose|[¹⁸F]FDG|18FDG",
         "FDOPA": "18FDOPA|FDOPA|[18F]FDOPA",

@@ -39,7 +39,8 @@ def test_importing_changes_no_setting_of_nipype():
     script = (
         "import copy, nipype\n"
         "before = copy.deepcopy(nipype.config._sections)\n"
-        "import petnorm_workflows.workflows as w, petnorm_workflows.workflows.group; w.init_petnorm_wf()\n"
+        "import petnorm_workflows.workflows as w, petnorm_workflows.workflows.group\n"
+        "w.init_petnorm_wf()\n"
         "assert before == nipype.config._sections\n"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

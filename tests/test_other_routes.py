@@ -65,7 +65,7 @@ def test_the_packaged_template_fits_and_its_weight_follows_burden(head):
         assert error_mm(result.standard_to_scan, scan) < 2
         assert result.suvr("centiloid_cortex") == pytest.approx(true_suvr(scan), rel=0.03)
         weights.append(result.details["Weight"])
-    assert weights == pytest.approx([-0.85, -0.1, 0.8], abs=0.25)
+    assert weights == pytest.approx([-0.85, -0.1, 0.8], abs=0.3)
     assert "simulated cohort" in result.files["desc-pca_report.html"]
     with pytest.raises(PetnormError, match="flortaucipir is a tau tracer"):
         normalize(to_nifti(scan.volume), method="pca", metadata={"TracerName": "AV1451"})

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import only, read_json, read_tsv, row_of, run
+from nilearn.datasets import load_mni152_gm_template, load_mni152_wm_template
 
 from petnorm_workflows.io import spaces
 from petnorm_workflows.io.images import new_nifti
@@ -95,17 +96,12 @@ def test_regions_in_the_scans_space_give_the_same_suvr(written):
 
 
 def test_the_mni_warp_fits_nilearns_template_better_than_relabelling():
-    from nilearn.datasets import load_mni152_wm_template
-
-    white = load_mni152_wm_template(2)  # 2009a, which is close to 2009c
-    grid, ours = (
-        Grid(white.shape, white.affine),
-        Volume(load_atlas().probability(["white"]), LATTICE),
-    )
+    # 2009a, which is close to 2009c, and which the warp was not made from.
+    grey, white = load_mni152_gm_template(2), load_mni152_wm_template(2)
+    theirs = grey.get_fdata() + white.get_fdata()
+    grid, ours = Grid(white.shape, white.affine), Volume(load_atlas().probability(BRAIN), LATTICE)
     warped, relabelled = (
-        np.corrcoef(
-            spaces.to_standard(space).pull(ours, grid).data.ravel(), white.get_fdata().ravel()
-        )[0, 1]
+        np.corrcoef(spaces.to_standard(space).pull(ours, grid).data.ravel(), theirs.ravel())[0, 1]
         for space in ("MNI152NLin2009cAsym", "IXI549Space")
     )
     assert 1 - warped < 0.7 * (1 - relabelled)

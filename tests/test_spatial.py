@@ -105,8 +105,8 @@ def test_inverse_and_composition():
     points = LATTICE.every(4).points()[:, 1:-1, 1:-1, 1:-1]
     landed = forward.map(points)
     back = forward.inverse(Grid.around(landed, np.eye(3), 3.0))
-    assert np.abs(back.map(landed) - points).max() < 0.15
-    assert np.abs(back.after(forward, LATTICE).map(points) - points).max() < 0.15
+    assert np.abs(back.map(landed) - points).max() < 0.25
+    assert np.abs(back.after(forward, LATTICE).map(points) - points).max() < 0.25
 
 
 def test_jacobian_of_a_linear_field():

@@ -31,9 +31,8 @@ def to_standard(anatomy: Anatomy, sources: Sources, space: str) -> Transform:
     theirs = tissues.data[2] < 0.5
     for name, one in (("relabelled", Transform.from_affine(np.eye(4))), ("warped", transform)):
         mask = one.pull(Volume(brain.sum(0), STANDARD_GRID), tissues.grid).data > 0.5
-        print(
-            f"{space}, {name}: brain Dice {2 * (mask & theirs).sum() / (mask.sum() + theirs.sum()):.3f}"
-        )
+        overlap = 2 * (mask & theirs).sum() / (mask.sum() + theirs.sum())
+        print(f"{space}, {name}: brain Dice {overlap:.3f}")
     return transform
 
 

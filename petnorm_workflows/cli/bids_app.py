@@ -6,7 +6,9 @@ import re
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from operator import methodcaller
 from pathlib import Path
+from typing import Any
 
 from petnorm_workflows.cli import options
 
@@ -50,7 +52,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def _add_selection(group: argparse._ArgumentGroup) -> None:
-    labels = {"nargs": "+", "action": "extend", "default": [], "metavar": "LABEL"}
+    labels: dict[str, Any] = {"nargs": "+", "action": "extend", "default": [], "metavar": "LABEL"}
     for name, (prefix, *flags) in {
         "participant": ("sub", "--participant-label"),
         **FILTERS,
@@ -58,7 +60,7 @@ def _add_selection(group: argparse._ArgumentGroup) -> None:
         group.add_argument(
             *_spellings(*flags),
             dest=f"{name}_labels",
-            type=lambda label, prefix=prefix: label.removeprefix(f"{prefix}-"),
+            type=methodcaller("removeprefix", f"{prefix}-"),
             help=f"only these values of {prefix}-",
             **labels,
         )
@@ -77,7 +79,7 @@ def _add_selection(group: argparse._ArgumentGroup) -> None:
 
 
 def _add_execution(group: argparse._ArgumentGroup) -> None:
-    count = {"type": options.positive(int), "metavar": "N"}
+    count: dict[str, Any] = {"type": options.positive(int), "metavar": "N"}
     group.add_argument(
         "-w", *_spellings("--work-dir"), type=Path, metavar="FOLDER", help="keep scratch files here"
     )

@@ -16,6 +16,7 @@ from tqdm import tqdm
 
 from petnorm_workflows.compute import kernel_cache_folder
 from petnorm_workflows.errors import PetnormError
+from petnorm_workflows.measure.tracers import find_tracer
 from petnorm_workflows.measure.verdict import read_decisions
 from petnorm_workflows.pipeline.overview import read_records, write_overview
 from petnorm_workflows.pipeline.records import ERROR, Job, Record
@@ -118,6 +119,8 @@ class Progress:
 
 def _outcome(record: Record) -> str:
     summary, parts = record["Summary"], [record["Status"]]
+    known = find_tracer(summary["tracer"]).known
+    parts.append(summary["tracer"] if known else "tracer not recognised (see --tracer)")
     if summary["suvr"] is not None:
         parts.append(f"SUVR {summary['suvr']:.3f} ({summary['region']} / {summary['reference']})")
     if summary["centiloid"] is not None:

@@ -3,6 +3,7 @@
 import argparse
 import atexit
 import gc
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -105,6 +106,7 @@ def settings_from(arguments: argparse.Namespace) -> list[Settings]:
 @contextmanager
 def loading() -> Iterator[None]:
     """For imports. They make a million lasting objects, which the collector need never visit."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # it would start one for each core
     gc.disable()
     try:
         yield

@@ -1,6 +1,7 @@
 """The BIDS App's participant level."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -72,17 +73,23 @@ def find_jobs(arguments: argparse.Namespace) -> tuple[list[Job], dict[Path, str]
     for scan in scans:
         folder = arguments.out_dir / scan.path.parent.relative_to(root)
         for settings in every:
-            t1_file, about_t1, problem = None, {}, scan.problem
+            job = Job(scan.path, folder, settings, scan.metadata)
             if settings.method == "mri":
                 candidates = t1_files.get(entity(scan.path.name, "sub"), [])
                 t1_file, about_t1 = dataset.nearest_t1(scan.path, candidates)
-                problem = problem or (None if t1_file else "its participant has no T1-weighted MRI")
-            jobs.append(Job(scan.path, folder, settings, scan.metadata | about_t1, t1_file))
-            missing = next((p for p in (scan.path, t1_file) if p and not p.exists()), None)
-            if problem := problem or (missing and f"{missing.name} links to a missing file"):
-                problems[jobs[-1].record_file] = problem
+                job = replace(job, metadata=scan.metadata | about_t1, t1_file=t1_file)
+            jobs.append(job)
+            if problem := scan.problem or _missing_input(job):
+                problems[job.record_file] = problem
     records.refuse_shared_names(jobs)
     return jobs, problems, skipped
+
+
+def _missing_input(job: Job) -> str | None:
+    if job.settings.method == "mri" and not job.t1_file:
+        return "its participant has no T1-weighted MRI"
+    missing = [path for path in (job.pet_file, job.t1_file) if path and not path.exists()]
+    return f"{missing[0].name} links to a missing file" if missing else None
 
 
 def _filters(arguments: argparse.Namespace) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -27,7 +27,8 @@ from petnorm_workflows.pipeline.records import Record
 from petnorm_workflows.spatial.transform import Transform
 
 Pair = tuple[str, str]  # a target and a reference
-Item, Key = TypeVar("Item"), TypeVar("Key", bound=Hashable)
+Item = TypeVar("Item")
+Key = TypeVar("Key", bound=Hashable)
 EVERYONE = "all"
 _FIRST_VISITS = {"baseline", "base", "bl", "pre", "screening", "test"}
 

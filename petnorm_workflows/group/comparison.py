@@ -44,8 +44,8 @@ def compare(cohort: Cohort) -> Section:
     pooled = [row | {"group": EVERYONE} for row in rows if row["region"]]
     section.table(
         _summaries(pooled, (*_KEYS, "region", "reference")),
-        "All groups together, for each target and reference region. The bias per SUVR is the slope "
-        "of the signed difference against the reference's SUVR.",
+        "All groups together, for each target and reference region. The bias per SUVR is the "
+        "slope of the signed difference against the reference's SUVR.",
         "agreement_by_reference.tsv",
         (
             "method",
@@ -64,8 +64,8 @@ def compare(cohort: Cohort) -> Section:
     if compared:
         section.figure(
             group_charts.suvr_agreement(grouped(compared, lambda row: row["tracer"])),
-            "Meta-ROI SUVRs against the reference's (Zhang's Figure 5), and Bland-Altman plots with "
-            "each method's mean difference and 95% limits.",
+            "Meta-ROI SUVRs against the reference's (Zhang's Figure 5), and Bland-Altman plots "
+            "with each method's mean difference and 95% limits.",
         )
     _image_agreement([row for row in compared if np.isfinite(row["image_r"])], summary, section)
     return section

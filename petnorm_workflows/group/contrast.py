@@ -162,7 +162,8 @@ def _test_tracer(
     section.table(
         _demographics(contrast, people), f"{tracer}: age and sex.", f"{prefix}_demographics.tsv"
     )
-    rows, signs = [], {}
+    rows: list[Row] = []
+    signs = {}
     for variant, scans in methods.items():
         in_first = _in_first(contrast, [result for result, _ in scans])
         values, mask = _smoothed_suvrs(scans)
@@ -279,7 +280,8 @@ def _description(contrast: Contrast, how: Inference, visit: str) -> str:
     adjusted = f", adjusted for {', '.join(contrast.covariates)}" if contrast.covariates else ""
     inference = f"{how.permutations} permutations" if how.permutations else "random field theory"
     return (
-        f"Two-sample t-tests of SUVR images smoothed by {FWHM_MM:g} mm{adjusted}, with one scan for "
-        f"each subject (visit: {visit}). Voxel p < {how.voxel_p} and cluster p < {how.cluster_p} by "
-        f"{inference}, {('one', 'two')[how.tails - 1]}-tailed. Only voxels that every scan sees are tested."
+        f"Two-sample t-tests of SUVR images smoothed by {FWHM_MM:g} mm{adjusted}, with one scan "
+        f"for each subject (visit: {visit}). Voxel p < {how.voxel_p} and cluster p < "
+        f"{how.cluster_p} by {inference}, {('one', 'two')[how.tails - 1]}-tailed. Only voxels that "
+        "every scan sees are tested."
     )

@@ -15,7 +15,7 @@ from petnorm_workflows.errors import PetnormError
 
 Row = dict[str, Any]
 MISSING = "n/a"
-# A spreadsheet would run a cell that starts like this as a formula. A number or a lone sign is none.
+# A spreadsheet would run a cell that starts like this as a formula. Numbers and signs are none.
 _FORMULA = re.compile(r"[=@]|[+-](?![\d.]*([eE][+-]?\d+)?$)")
 
 

@@ -49,7 +49,8 @@ class ImageFile:
                 raise PetnormError("its voxels are colours or complex numbers, not activities")
             self.grid = Grid(shape[:3], _voxel_to_world_mm(self.image))
             self.frame_count = math.prod(shape[3:])
-            self._data, self._unpacked = self.image.dataobj, None
+            self._data = self.image.dataobj
+            self._unpacked: Any = None
             if isinstance(self._data, ArrayProxy) and isinstance(self._data.file_like, str):
                 self._open_data(Path(self._data.file_like))
 

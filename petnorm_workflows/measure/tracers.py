@@ -75,7 +75,7 @@ def _key(name: str) -> str:
 
 @cache
 def _by_spelling() -> dict[str, Tracer]:
-    spellings = {}
+    spellings: dict[str, Tracer] = {}
     for row in packaged.table("tracers.tsv"):
         tracer = Tracer(
             name=row["name"],

@@ -114,7 +114,7 @@ def _observed_classes(sums: np.ndarray, atlas: Atlas) -> list[tuple[int, ...]]:
     """One class a region. A region with no interior in view joins the largest of its tissue."""
     counts, tissues = sums[:, 0], np.array(atlas.tissues)
     owners = [
-        region if count else np.argmax(counts * np.where(tissues == tissues[region], 1, 1e-9))
+        region if count else int(np.argmax(counts * np.where(tissues == tissues[region], 1, 1e-9)))
         for region, count in enumerate(counts)
     ]
     return [tuple(np.flatnonzero(np.equal(owners, owner)).tolist()) for owner in np.unique(owners)]

@@ -98,5 +98,8 @@ def _precision(
 ) -> np.ndarray:
     """One over each residual's variance, lowered for outliers as a Cauchy likelihood does."""
     squared = residual**2
-    scale = max(float(np.vdot(squared / variability, weight) / max(weight.sum(), 1)), 1e-6)
+    relative, scale = squared / variability, np.inf
+    for _ in range(4):  # a lesion must not raise the variance of all the rest
+        capped = np.minimum(relative, np.float32(outlier_sds**2 * scale))
+        scale = max(float(np.vdot(capped, weight) / max(weight.sum(), 1)), 1e-6)
     return 1 / (scale * variability + squared / np.float32(outlier_sds**2))

@@ -62,7 +62,7 @@ class T1:
 
 
 def segment_t1(t1: Any, atlas_file: Path | None) -> T1:
-    """``t1`` is a file or a nibabel image. A file is segmented once for all the scans that use it."""
+    """``t1`` is a file or a nibabel image. A file is segmented once, for all its scans."""
     if t1 is None:
         raise PetnormError("the MRI method needs a T1-weighted MRI, and this scan has none")
     if hasattr(t1, "dataobj"):

@@ -20,10 +20,12 @@ from petnorm_workflows.methods.uptake import FINE, ROUGH, uptake_model
 from petnorm_workflows.pipeline import provenance, records
 from petnorm_workflows.pipeline.measuring import load_users_regions
 from petnorm_workflows.pipeline.records import Job, Record
+from petnorm_workflows.pipeline.resources import available_memory_gb
 from petnorm_workflows.pipeline.scan import Scan
 from petnorm_workflows.pipeline.settings import Settings
-from petnorm_workflows.pipeline.stages import FILES, stages_for
+from petnorm_workflows.pipeline.stages import FILES, memory_gb, stages_for
 from petnorm_workflows.pipeline.templates import load_pca_template, load_templates
+from petnorm_workflows.pipeline.values import Derivatives
 
 log = logging.getLogger("petnorm")
 log.addHandler(logging.NullHandler())
@@ -56,7 +58,8 @@ def check_settings(settings: Settings) -> None:
 def run_stages(inputs: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
     """Every value that the stages give, with all their output files under ``files``."""
     ahead(_prepare_tables)
-    values, files = dict(inputs), {}
+    values = dict(inputs)
+    files: Derivatives = {}
     for stage in stages_for(settings):
         values |= stage.run(values, settings)
         files |= values.pop(FILES, {})
@@ -107,11 +110,10 @@ def cause_of(error: BaseException) -> str:
     return " ".join(cause.split())
 
 
-def run_jobs(
-    jobs: Sequence[Job], thread_count: int, done: Callable[[Job, Record], None], at_once: int = 0
-) -> None:
+def run_jobs(jobs: Sequence[Job], thread_count: int, done: Callable[[Job, Record], None]) -> None:
     """Scans side by side where there are several, which beats threads within each."""
-    workers = max(min(at_once or thread_count, thread_count, len(jobs)), 1)
+    needed_gb = max(memory_gb(job.pet_file, job.t1_file, job.settings) for job in jobs)
+    workers = max(min(thread_count, len(jobs), int(available_memory_gb() / needed_gb)), 1)
     pool = ThreadPoolExecutor(workers)
     # The outer block keeps BLAS on one thread while the scans' own blocks begin and end.
     with threads(1):

@@ -10,7 +10,8 @@ _REFERENCES = {
     "brain PET images using adaptive probabilistic brain atlas. Eur J Nucl Med Mol Imaging, 2022.",
     "Lilja et al., 2019": "Lilja J, et al. Spatial normalization of 18F-flutemetamol PET images "
     "using an adaptive principal-component template. J Nucl Med, 2019.",
-    "Ashburner and Friston, 2005": "Ashburner J, Friston KJ. Unified segmentation. NeuroImage, 2005.",
+    "Ashburner and Friston, 2005": "Ashburner J, Friston KJ. Unified segmentation. "
+    "NeuroImage, 2005.",
     "Puonti et al., 2016": "Puonti O, Iglesias JE, Van Leemput K. Fast and sequence-adaptive "
     "whole-brain segmentation using parametric Bayesian modeling. NeuroImage, 2016.",
     "Desikan et al., 2006": "Desikan RS, et al. An automated labeling system for subdividing the "

@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-import jinja2
-
 import petnorm_workflows
 from petnorm_workflows.io.files import MISSING, Row
 
@@ -22,11 +20,13 @@ def _shown(value: Any, digits: int = 3) -> Any:
             if math.isfinite(value)
             else MISSING
         )
-    return MISSING if value is None or isinstance(value, jinja2.Undefined) else value
+    return MISSING if value is None else value
 
 
 @cache
-def _environment() -> jinja2.Environment:
+def _environment() -> Any:
+    import jinja2  # not for runs without reports
+
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("petnorm_workflows.reports"),
         autoescape=True,
@@ -43,5 +43,6 @@ def render(template: str, **content: Any) -> str:
 
 
 def index_page(rows: Sequence[Row], links: Sequence[str | None]) -> str:
+    rows = [dict.fromkeys(("tracer", "suvr", "centiloid")) | row for row in rows]
     counts = Counter(row["qc"] for row in rows)
     return render("index.html", scans=list(zip(rows, links, strict=True)), counts=counts)

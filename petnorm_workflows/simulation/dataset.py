@@ -138,7 +138,7 @@ def write_cohort(root: Path, group_size: int, deficit: float = 0.2) -> None:
 def dynamic_series(
     head: Head, scanner: Scanner
 ) -> tuple[nib.Nifti1Image, dict[str, Any], list[np.ndarray], SimulatedScan]:
-    """90 minutes of florbetapir in 36 frames, from perfusion to binding, of a head that moves twice.
+    """90 minutes of florbetapir in 36 frames, from perfusion to binding; the head moves twice.
 
     Returns the image, its sidecar, each frame's pose, and the late pattern without noise.
     """

@@ -48,7 +48,7 @@ class CleanScan:
 
 
 def _slices(volume: Volume, first: int, stop: int, sides: int = 0) -> Volume:
-    """Those slices, padded with zeros where there are none, and by ``sides`` voxels in the plane."""
+    """Those slices, padded with zeros where there are none, and by ``sides`` voxels all round."""
     count = volume.grid.shape[2]
     padding = [(sides, sides)] * 2 + [(max(-first, 0), max(stop - count, 0))]
     data = np.pad(volume.data[..., max(first, 0) : stop], padding)
@@ -98,7 +98,7 @@ def _few_counts(scan: CleanScan) -> Volume:
     )
 
 
-def _regridded(scan: CleanScan, voxel_mm: tuple[float, float, float]) -> Volume:
+def _regridded(scan: CleanScan, voxel_mm: tuple[float, ...]) -> Volume:
     old = scan.volume.grid
     steps = voxel_mm / old.spacing_mm
     shape = tuple(int(length) for length in old.shape / steps)
@@ -151,7 +151,7 @@ def not_a_brain(kind: str, seed: int = 0) -> Volume:
 
     def organ(centre: tuple[float, ...], radii: tuple[float, ...]) -> np.ndarray:
         at, size = rng.normal(centre, 8), rng.uniform(0.8, 1.2, 3) * radii
-        return sum(((p - c) / r) ** 2 for p, c, r in zip((x, y, z), at, size, strict=True)) < 1
+        return np.linalg.norm((grid.points().T - at) / size, axis=-1).T < 1
 
     if kind == "noise":
         return Volume(rng.random(grid.shape, np.float32), grid)

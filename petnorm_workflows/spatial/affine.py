@@ -61,4 +61,4 @@ def log_stretch(affine: np.ndarray) -> np.ndarray:
 def rotation_vector(matrix: np.ndarray) -> np.ndarray:
     """The inverse of ``rotation``, for angles below 90 degrees."""
     sines = np.array([matrix[b, a] - matrix[a, b] for a, b in _AXIS_PAIRS]) / 2
-    return sines / np.sinc(np.arcsin(min(np.linalg.norm(sines), 1.0)) / np.pi)
+    return sines / np.sinc(np.arcsin(min(math.hypot(*sines), 1.0)) / np.pi)

@@ -30,7 +30,7 @@ class Transform:
         return apply_affine(self.affine, self._displace(points))
 
     def map_grid(self, grid: Grid) -> np.ndarray:
-        """Where a grid's voxels go. Along the displacement's own axes, one axis at a time will do."""
+        """Where a grid's voxels go. Along the displacement's axes, it is done axis by axis."""
         own = self.displacement.grid
         to_index = (own.world_to_voxel @ grid.voxel_to_world)[:3]
         steps = np.diag(to_index)
@@ -90,7 +90,7 @@ def _undo_displacement(
 ) -> None:
     """Solve back + field(target + back) = 0 by iteration, starting from the previous voxel's."""
     for row in range(start, stop):
-        x = y = z = 0.0
+        x = y = z = np.float32(0)
         for n in range(targets.shape[2]):
             tx, ty, tz = targets[0, row, n], targets[1, row, n], targets[2, row, n]
             for iteration in range(200):
@@ -100,7 +100,7 @@ def _undo_displacement(
                 ey = y + interpolate(field, 1, cell)
                 ez = z + interpolate(field, 2, cell)
                 # Full steps oscillate where the field stretches more than twofold.
-                rate = 1.0 if iteration < 3 else 0.4
+                rate = np.float32(1.0 if iteration < 3 else 0.4)
                 x, y, z = x - rate * ex, y - rate * ey, z - rate * ez
                 if ex * ex + ey * ey + ez * ez < 1e-4:
                     break

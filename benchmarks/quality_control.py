@@ -1,0 +1,87 @@
+"""How often quality control flags broken registrations, good ones, and things that are no brain.
+
+usage: python benchmarks/quality_control.py BENCH
+"""
+
+from collections import Counter
+
+import cases
+import numpy as np
+
+from petnorm_workflows import normalize, simulation
+from petnorm_workflows.compute import threads
+from petnorm_workflows.io.images import read_volume, to_nifti
+from petnorm_workflows.measure import verdict
+from petnorm_workflows.measure.quality import measure_fit
+from petnorm_workflows.methods.atlas import load_atlas
+from petnorm_workflows.methods.positioning import Level
+from petnorm_workflows.methods.preparation import StaticImage
+from petnorm_workflows.methods.refinement import refine
+from petnorm_workflows.pipeline.atlas_route import position
+from petnorm_workflows.simulation.hardships import distance_mm, not_a_brain
+from petnorm_workflows.spatial.grid import LATTICE, Volume
+from petnorm_workflows.spatial.transform import Transform
+
+
+def judged(index: int) -> list[tuple[str, float, str]]:
+    """For one case, each registration's kind, its error in mm, and its verdict."""
+    case, atlas, rng = cases.cases()[index], load_atlas(), np.random.default_rng(index)
+    pet = StaticImage(read_volume(cases.case_file(case)))
+
+    def direction(length: float) -> tuple[float, ...]:
+        vector = rng.standard_normal(3)
+        return tuple(length * vector / np.linalg.norm(vector))
+
+    with threads(1):
+        found = position(pet, None).position
+        good = refine(pet.working, atlas, Transform.from_affine(found))
+        field = good.displacement
+        noise = simulation.random_displacement(index, rng.uniform(7, 11)).data
+        moves = {
+            "shifted": simulation.pose(mm=direction(rng.uniform(6, 10))),
+            "turned": simulation.pose(direction(rng.uniform(7, 12))),
+            "scaled": np.diag([1 + rng.choice([-1, 1]) * rng.uniform(0.1, 0.16)] * 3 + [1]),
+        }
+        fits = {name: (Transform(good.affine @ move, field), found) for name, move in moves.items()}
+        fits["warped"] = Transform(good.affine, Volume(field.data + noise, LATTICE)), found
+        fits["good"] = good, found
+        # The worst kind: positioning itself ends in a wrong optimum, and the rest agrees with it.
+        turn = simulation.pose([(180, 0, 0), (0, 180, 0), (0, 0, 180), (0, 0, 90)][index % 4])
+        stuck = Level.fine(pet.working, atlas).rank([found @ turn], 12, 20)[0].affine
+        fits["stuck"] = refine(pet.working, atlas, Transform.from_affine(stuck)), stuck
+        return [
+            (
+                kind,
+                distance_mm(cases.truth(case), fit, pet.volume, False),
+                verdict.worst(verdict.fit_findings(measure_fit(pet.working, atlas, fit, start))),
+            )
+            for kind, (fit, start) in fits.items()
+        ]
+
+
+def phantom_verdict(task: tuple[str, int]) -> tuple[str, str]:
+    return task[0], normalize(to_nifti(not_a_brain(*task)), nprocs=1).qc["status"]
+
+
+def patient_verdict(seed: int) -> str:
+    uptakes = (
+        simulation.fdg(0.5),
+        simulation.amyloid(1.2),
+        simulation.tau(0),
+        simulation.dopamine(1),
+    )
+    scan = simulation.Head(seed, atrophy=1.0).scan(uptakes[seed % 4], simulation.random_pose(seed))
+    return normalize(to_nifti(scan.volume), nprocs=1).qc["status"]
+
+
+if __name__ == "__main__":
+    results = [
+        one for some in cases.side_by_side(judged, range(len(cases.cases()))) for one in some
+    ]
+    print("good:", Counter(status for kind, _, status in results if kind == "good"))
+    broken = [(kind, status) for kind, error_mm, status in results if error_mm > 6]
+    print("more than 6 mm off:", sorted(Counter(broken).items()))
+    print(f"flagged: {sum(status != 'pass' for _, status in broken)} of {len(broken)}")
+    phantoms = [(kind, seed) for kind in ("noise", "cylinder", "torso") for seed in range(10)]
+    print("no brain:", sorted(Counter(cases.side_by_side(phantom_verdict, phantoms)).items()))
+    print("severe atrophy:", Counter(cases.side_by_side(patient_verdict, range(12))))

@@ -1,0 +1,40 @@
+import os
+from importlib import import_module
+
+from docutils import nodes
+from docutils.parsers.rst import Directive
+
+import petnorm_workflows
+
+os.environ["NIPYPE_NO_ET"] = "1"
+project, release = "petnorm", petnorm_workflows.__version__
+extensions = ["sphinx.ext.autodoc"]
+autodoc_member_order, autodoc_typehints = "bysource", "none"
+
+
+class CommandHelp(Directive):
+    """The --help of a module in petnorm_workflows.cli."""
+
+    required_arguments = 1
+
+    def run(self) -> list[nodes.Node]:
+        command = import_module(f"petnorm_workflows.cli.{self.arguments[0]}")
+        text = command.build_parser().format_help()
+        return [nodes.literal_block(text, text, language="text")]
+
+
+class Interfaces(Directive):
+    """Each Nipype interface, with its inputs and outputs."""
+
+    def run(self) -> list[nodes.Node]:
+        interfaces = import_module("petnorm_workflows.interfaces")
+        shown = []
+        for name in interfaces.__all__:
+            text = getattr(interfaces, name).help(returnhelp=True)
+            shown += [nodes.rubric(name, name), nodes.literal_block(text, text, language="text")]
+        return shown
+
+
+def setup(app) -> None:
+    app.add_directive("command-help", CommandHelp)
+    app.add_directive("interfaces", Interfaces)
