@@ -64,7 +64,7 @@ def _write_t1(t1: T1, path: Path) -> None:
     found, transform = t1.segmented, t1.segmented.standard_to_t1
     _write_arrays(
         path,
-        {"field": transform.displacement, "working": found.working, "maps": found.grey_and_white},
+        {"field": transform.displacement, "image": found.normalized, "maps": found.grey_and_white},
         affine=transform.affine,
         position=found.position,
         name=t1.name,
@@ -73,9 +73,9 @@ def _write_t1(t1: T1, path: Path) -> None:
 
 
 def _read_t1(path: Path) -> T1:
-    (field, working, maps), plain = _read_arrays(path, "field", "working", "maps")
+    (field, image, maps), plain = _read_arrays(path, "field", "image", "maps")
     transform = Transform(np.array(plain["affine"]), field)
-    segmented = SegmentedT1(transform, np.array(plain["position"]), working, maps)
+    segmented = SegmentedT1(transform, np.array(plain["position"]), image, maps)
     return T1(plain["name"], segmented, plain["warnings"])
 
 

@@ -9,7 +9,7 @@ _EMPTY, _CUT_OFF = 1, 2
 # A head fades into the air. An edge brighter than this share of the head's mean has been cut.
 _BRIGHT_EDGE = 0.3
 # If more of the outline than this is bright, the scan has been masked to the brain or the head.
-_MASKED_SHARE = 0.6
+_MASKED_SHARE = 0.35
 
 
 def with_gaps(volume: Volume) -> Volume:

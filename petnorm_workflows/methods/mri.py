@@ -9,10 +9,10 @@ from petnorm_workflows.methods.atlas import BRAIN, Atlas
 from petnorm_workflows.methods.mixture import class_posteriors
 from petnorm_workflows.methods.parametric import Problem, affine_modes
 from petnorm_workflows.methods.positioning import BRAIN_CENTRE_MM, find_position
-from petnorm_workflows.methods.preparation import finite, head_level, prepare
+from petnorm_workflows.methods.preparation import finite, head_level
 from petnorm_workflows.methods.similarity import MutualInformation
 from petnorm_workflows.spatial.affine import RIGID, nearest_rotation, step_matrix
-from petnorm_workflows.spatial.filters import dilate, shrink
+from petnorm_workflows.spatial.filters import dilate, shrink, smooth
 from petnorm_workflows.spatial.grid import LATTICE, Grid, Volume, apply_affine, make_affine
 from petnorm_workflows.spatial.sampling import sample
 from petnorm_workflows.spatial.transform import Transform
@@ -28,27 +28,29 @@ _SLAB_VOXELS = 10**6
 class SegmentedT1:
     standard_to_t1: Transform
     position: np.ndarray
-    working: Volume
+    normalized: Volume  # on the lattice and free of bias, with NaN out of view
     grey_and_white: Volume  # probabilities from 0 to 255, on the T1's own grid
 
 
 def segment_t1(t1: Volume, atlas: Atlas) -> SegmentedT1:
-    working = prepare(t1)
-    position = find_position(working, atlas, np.eye(3))
-    # Tissues must stay distinct, so this copy is smoothed less than a PET scan's.
+    # Tissues must stay distinct, so this working copy is smoothed less than a PET scan's.
     t1 = finite(t1)
     sharp = shrink(t1, 1.5, 1.5)
     scale = np.float32(1 / head_level(sharp.data))
+    working = Volume(sharp.data * scale, sharp.grid)
+    position = find_position(working, atlas, np.eye(3))
     found = unified.segment(
-        Volume(sharp.data * scale, sharp.grid),
+        working,
         atlas.tissue_maps,
         unified.TISSUE_GAUSSIANS,
         atlas.relevance,
         Transform.from_affine(position),
         SEGMENTATION,
     )
+    normalized = found.standard_to_scan.pull(smooth(working, 2.0), LATTICE, np.nan)
+    normalized.data[...] *= np.exp(found.log_correction.data)
     maps = _grey_and_white(Volume(t1.data * scale, t1.grid), atlas, found)
-    return SegmentedT1(found.standard_to_scan, position, working, maps)
+    return SegmentedT1(found.standard_to_scan, position, normalized, maps)
 
 
 def _grey_and_white(t1: Volume, atlas: Atlas, found: unified.Segmentation) -> Volume:
@@ -78,13 +80,13 @@ def coregister(pet: Volume, pet_position: np.ndarray, t1: SegmentedT1, atlas: At
     # From the T1's points about the brain's centre, so that rotations are taken about that.
     centred_to_pet = make_affine(turn, in_pet)
     centred_to_t1 = make_affine(np.eye(3), in_t1)
-    for step, fwhm_mm in ((2, 6.0), (1, 3.0)):
+    for step, fwhm_mm in ((2, 5.0), (1, 0.0)):
         relevance = atlas.relevance[::step, ::step, ::step]
-        points = apply_affine(t1.position, LATTICE.every(step).points()[:, relevance > 0])
-        fixed = sample(shrink(t1.working, fwhm_mm / 2, fwhm_mm), points, np.nan)
+        fixed = smooth(t1.normalized, fwhm_mm, step).data[relevance > 0]
+        points = t1.standard_to_t1.map_grid(LATTICE.every(step))[:, relevance > 0]
         points = apply_affine(np.linalg.inv(centred_to_t1), points)
         problem = Problem(
-            scan=shrink(pet, fwhm_mm / 2, fwhm_mm),
+            scan=smooth(pet, fwhm_mm),
             affine=centred_to_pet,
             points=points,
             modes=affine_modes(points, RIGID),
