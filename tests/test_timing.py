@@ -37,6 +37,7 @@ def window_of(metadata, frames, tracer="florbetapir", wanted=None, start_s=None,
         (sidecar(STARTS, [3300, 3600, 3900, 4200]), "ends"),
         (sidecar(STARTS, [300_000] * 4), "milliseconds"),
         (sidecar([1000 * s for s in STARTS], [300_000] * 4), "milliseconds"),
+        (sidecar([0, 3e5, 6e5, 9e5], [3e5] * 4, -3e6), "milliseconds"),
         (sidecar([*STARTS, 4200], [300] * 4), "end of the scan"),
     ],
 )
@@ -69,6 +70,7 @@ def test_doubtful_frames_name_the_field_and_the_option(metadata, field):
     ("metadata", "timing"),
     [
         (sidecar([3000], [1200]), "accepted"),
+        (sidecar([0, 6e5], [6e5, 0], -3e6), "accepted"),
         (sidecar(3120, 1200), "accepted"),
         (sidecar([0], [1200]), "unverified"),
         (sidecar([0], [98000]), "unverified"),

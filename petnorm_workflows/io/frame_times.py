@@ -35,24 +35,36 @@ def read_frame_times(
     repairs: list[str] = []
     durations = None
     try:
-        stated = _numbers(metadata, "FrameDuration", (frame_count,))
+        stated = _numbers(metadata, "FrameDuration", frame_count)
         if scan_start_s is not None and frame_count == 1:
             return FrameTimes(np.array([scan_start_s]), _checked(stated))
-        starts = _numbers(metadata, "FrameTimesStart", (frame_count, frame_count + 1))
-        starts, durations, unit_s = _reconcile(starts, stated, repairs)
+        starts = _numbers(metadata, "FrameTimesStart", frame_count)
+        injection = _injection_start(metadata)
+        far_off = max(abs(starts[0]), abs(injection or 0)) > _LATEST_START_S
+        starts, durations, unit_s = _reconcile(starts, stated, far_off, repairs)
         if scan_start_s is not None:
             return FrameTimes(starts - starts[0] + scan_start_s, durations, repairs=repairs)
-        injection = _numbers(metadata, "InjectionStart", (1,))[0]
-        if unit_s != 1 and injection:
-            raise _Unplaceable("the frame times are in milliseconds, so InjectionStart is in doubt")
-        if starts[-1] - injection > _LATEST_START_S or starts[-1] + durations[-1] <= injection:
+        if injection is None:
+            raise _Unplaceable("InjectionStart is not given as a number")
+        if unit_s != 1 and 0 < abs(injection) <= _LATEST_START_S:
+            raise _Unplaceable("the frame times are in milliseconds, and InjectionStart may not be")
+        starts = starts - injection * unit_s
+        if starts[-1] > _LATEST_START_S or starts[-1] + durations[-1] <= 0:
             raise _Unplaceable("FrameTimesStart and InjectionStart put the scan out of all reach")
-        return FrameTimes(starts - injection, durations, repairs=repairs)
+        return FrameTimes(starts, durations, repairs=repairs)
     except _Unplaceable as problem:
         return FrameTimes(None, durations, str(problem), repairs)
 
 
-def _numbers(metadata: Mapping[str, Any], name: str, lengths: tuple[int, ...]) -> np.ndarray:
+def _injection_start(metadata: Mapping[str, Any]) -> float | None:
+    try:
+        return float(_numbers(metadata, "InjectionStart", 1)[0])
+    except _Unplaceable:
+        return None
+
+
+def _numbers(metadata: Mapping[str, Any], name: str, count: int) -> np.ndarray:
+    """The scan's end may follow as one more start, and as a frame that has no duration."""
     value = metadata.get(name)
     if value is None or value == "n/a":
         raise _Unplaceable(f"{name} is not given")
@@ -64,8 +76,10 @@ def _numbers(metadata: Mapping[str, Any], name: str, lengths: tuple[int, ...]) -
         numbers = np.array([np.nan])
     if not np.isfinite(numbers).all():
         raise _Unplaceable(f"{name} is not a number or a list of numbers")
-    if len(numbers) not in lengths:
-        raise _Unplaceable(f"{name} has {len(numbers)} values where {lengths[0]} are expected")
+    if name == "FrameDuration" and len(numbers) == count + 1 and numbers[-1] == 0:
+        return numbers[:-1]
+    if not count <= len(numbers) <= count + (name == "FrameTimesStart"):
+        raise _Unplaceable(f"{name} has {len(numbers)} values for {count} frames")
     return numbers
 
 
@@ -78,9 +92,12 @@ def _checked(durations: np.ndarray) -> np.ndarray:
 
 
 def _reconcile(
-    starts: np.ndarray, durations: np.ndarray, repairs: list[str]
+    starts: np.ndarray, durations: np.ndarray, far_off: bool, repairs: list[str]
 ) -> tuple[np.ndarray, np.ndarray, float]:
-    """Starts and durations in seconds, and the seconds in a unit of the stated starts."""
+    """Starts and durations in seconds, and the seconds in a unit of the stated starts.
+
+    ``far_off`` says that the first start or the injection is too large to be in seconds.
+    """
     count = len(durations)
     gaps = np.diff(starts)
     if (gaps <= 0).any():
@@ -99,7 +116,7 @@ def _reconcile(
             raise _Unplaceable(f"FrameTimesStart has {len(starts)} values for {count} frames")
         repairs.append("the last value of FrameTimesStart is the end of the scan")
     unit_s = 1.0
-    if durations.max() > _LONGEST_FRAME_S and (count > 1 or starts[0] > _LATEST_START_S):
+    if durations.max() > _LONGEST_FRAME_S and (count > 1 or far_off):
         unit_s = 0.001
         repairs.append("the frame times are in milliseconds")
     return starts[:count] * unit_s, _checked(durations * unit_s), unit_s

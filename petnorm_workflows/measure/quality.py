@@ -26,6 +26,7 @@ class FitMeasures:
     air_to_brain: float
     mutual_information: float
     second_opinion_mm: float
+    second_opinion_explained: float
     jacobian_min: float
     jacobian_max: float
     affine_oddness: float
@@ -40,9 +41,16 @@ def measure_fit(
     brain, skull = _masks(atlas)
     level = Level.fine(working, atlas)
     points = level.model.points
-    values = sample(level.scan, standard_to_scan.map(points), np.nan)
-    uptakes, residual, weight = level.model.explain(values)
-    within = weight * (sample(Volume(skull, LATTICE), points) > 0.5)
+    within = sample(Volume(skull, LATTICE), points) > 0.5
+
+    def explain(transform: Transform) -> tuple[np.ndarray, np.ndarray, list[float]]:
+        """The uptakes, the weights, and the shares explained overall and within the skull."""
+        values = sample(level.scan, transform.map(points), np.nan)
+        uptakes, residual, weight = level.model.explain(values)
+        shares = [explained_share(values, residual, weight * mask) for mask in (1, within)]
+        return uptakes, weight, shares
+
+    uptakes, weight, explained = explain(standard_to_scan)
 
     def uptake(*tissues: str) -> float:
         amounts = (level.model.images @ weight) * atlas.members(tissues) + 1e-9
@@ -56,12 +64,13 @@ def measure_fit(
     apart_mm = np.linalg.norm(second.map(compared) - standard_to_scan.map(compared), axis=0)
     volumes = standard_to_scan.relative_volume()[brain]
     return FitMeasures(
-        explained_variance=explained_share(values, residual, weight),
-        explained_within_skull=explained_share(values, residual, within),
+        explained_variance=explained[0],
+        explained_within_skull=explained[1],
         fluid_to_brain=min(uptake("ventricle"), uptake("csf")) / in_brain,
         air_to_brain=uptake("air") / in_brain,
         mutual_information=mutual_information(normalized, atlas),
         second_opinion_mm=float(apart_mm.mean()),
+        second_opinion_explained=explain(second)[2][1],
         jacobian_min=float(volumes.min()),
         jacobian_max=float(volumes.max()),
         affine_oddness=oddness(standard_to_scan.affine),

@@ -45,22 +45,30 @@ def _below(value: float, warn: float, fail: float) -> str:
 
 def _checks(m: FitMeasures) -> Iterator[Finding]:
     yield (
-        _below(m.explained_variance, 0.65, 0.4),
+        # Heads fitted the wrong way round fall a little short on both counts.
+        _below(m.explained_variance, 0.8 if m.explained_within_skull < 0.65 else 0.65, 0.4),
         f"The atlas explains only {m.explained_variance:.0%} of the image's variance.",
     )
-    # A large lesion also leaves much unexplained, but then the fluid spaces are still cold.
-    featureless = m.fluid_to_brain > 0.85 or m.air_to_brain > 0.2
+    # A large lesion also leaves much unexplained, but then the fluid and the air are still cold.
+    warm_fluid, warm_air = m.fluid_to_brain > 0.85, m.air_to_brain > 0.2
+    featureless = warm_fluid or warm_air
     yield (
         _below(m.explained_within_skull, 0.45, 0.45 if featureless else 0.08),
         f"Within the skull the atlas explains only {m.explained_within_skull:.0%} of the variance: "
         + ("this does not look like a brain." if featureless else "look for a lesion or a misfit."),
     )
     yield (
-        _above(m.air_to_brain, 0.25, 0.6),
+        FAIL if warm_fluid and warm_air else _above(m.air_to_brain, 0.25, 0.6),
         f"Where air should surround the head, there is {m.air_to_brain:.0%} of the brain's uptake.",
     )
     yield (
-        _above(m.second_opinion_mm, 3.5, 6.0),
+        WARN if warm_fluid else PASS,
+        f"Where fluid should be, there is {m.fluid_to_brain:.0%} of the brain's uptake.",
+    )
+    # If the second opinion fits worse, it may be the wrong one.
+    fits_better = m.second_opinion_explained > m.explained_within_skull
+    yield (
+        _above(m.second_opinion_mm, 3.5, 6.0 if fits_better else 12.0),
         f"A second, rough registration puts the brain {m.second_opinion_mm:.1f} mm elsewhere.",
     )
     yield (
