@@ -10,8 +10,10 @@ import sys
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from threading import Event, Thread
 from typing import Any
 
 import nibabel as nib
@@ -67,15 +69,17 @@ def side_by_side(function: Callable[[Any], Any], items: Iterable[Any]) -> list[A
 
 def timed(*command: Any) -> tuple[float, float]:
     """A command's seconds, and the peak gigabytes of it and its children together."""
-    started, peak = time.perf_counter(), 0
+    started, peaks, ended = time.perf_counter(), [0], Event()
     process = psutil.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
-    while True:
-        try:
-            peak = max(peak, sum(p.memory_info().rss for p in (process, *process.children(True))))
-            status = process.wait(0.05)
-            break
-        except (psutil.TimeoutExpired, psutil.NoSuchProcess):
-            continue
-    if status:
-        raise SystemExit(f"{command[0]} ended with status {status}")
-    return time.perf_counter() - started, peak / 2**30
+
+    def watch() -> None:
+        while not ended.wait(0.2):
+            with suppress(psutil.NoSuchProcess):
+                peaks.append(sum(p.memory_info().rss for p in (process, *process.children(True))))
+
+    Thread(target=watch).start()
+    process.communicate()
+    ended.set()
+    if process.returncode:
+        raise SystemExit(f"{command[0]} ended with status {process.returncode}")
+    return time.perf_counter() - started, max(peaks) / 2**30

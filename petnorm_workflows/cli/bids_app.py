@@ -101,7 +101,7 @@ def _add_execution(group: argparse._ArgumentGroup) -> None:
     group.add_argument(
         "--granularity",
         choices=("scan", "stage"),
-        help="what a node does (default: stages for a few scans on this machine, else whole scans)",
+        help="what a node does (default: whole scans; stages for a few with --work-dir)",
     )
     group.add_argument("--batch-size", help="whole scans for each node or SLURM job", **count)
     group.add_argument("--write-graph", action="store_true", help="write the graph to the logs")

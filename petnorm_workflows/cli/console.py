@@ -69,6 +69,7 @@ class Progress:
         self.records: dict[Path, Record] = {}
         if not kernel_cache_folder().exists():
             say("The first run compiles petnorm's kernels, which takes a few more seconds.")
+        tqdm.monitor_interval = 0  # no thread of its own, since workers are forked after this
         self.bar = tqdm(total=len(jobs), unit="scan", leave=False, disable=None, smoothing=0.05)
 
     def done(self, job: Job, record: Record) -> None:

@@ -108,10 +108,11 @@ def _filters(arguments: argparse.Namespace) -> tuple[dict[str, Any], dict[str, A
 
 
 def plan_for(count: int, execution: Execution, arguments: argparse.Namespace) -> Plan:
-    """A stage takes under a second, less than a node's overhead where there are many, and far less
-    than a wait in a queue."""
-    few = execution.is_local and count <= execution.cores and not arguments.batch_size
-    by_stage = arguments.granularity == "stage" if arguments.granularity else few
+    """A stage takes less than a node's overhead, and far less than a wait in a queue. So a node for
+    each pays only where its results are kept for the next run."""
+    wanted = (execution.work_dir or execution.write_graph) and not arguments.batch_size
+    few = execution.is_local and count <= 2 * execution.cores
+    by_stage = arguments.granularity == "stage" if arguments.granularity else bool(wanted and few)
     side_by_side = 1 if execution.plugin == "Linear" else max(count, 1)
     spare_cores = min(max(execution.cores // side_by_side, 1), 4) if execution.is_local else 1
     return Plan(

@@ -1,8 +1,10 @@
 """Run the stages directly, in memory."""
 
 import logging
+import multiprocessing
+import signal
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +31,7 @@ from petnorm_workflows.pipeline.values import Derivatives
 
 log = logging.getLogger("petnorm")
 log.addHandler(logging.NullHandler())
+KILLED = "a worker was killed, most likely for lack of memory; try a lower --nprocs"
 
 
 def check_settings(settings: Settings) -> None:
@@ -110,16 +113,31 @@ def cause_of(error: BaseException) -> str:
     return " ".join(cause.split())
 
 
-def run_jobs(jobs: Sequence[Job], thread_count: int, done: Callable[[Job, Record], None]) -> None:
-    """Scans side by side where there are several, which beats threads within each."""
+def run_jobs(jobs: Sequence[Job], cores: int, done: Callable[[Job, Record], None]) -> None:
+    """Scans side by side in processes where there are several, which beats threads within each."""
     needed_gb = max(memory_gb(job.pet_file, job.t1_file, job.settings) for job in jobs)
-    workers = max(min(thread_count, len(jobs), int(available_memory_gb() / needed_gb)), 1)
-    pool = ThreadPoolExecutor(workers)
-    # The outer block keeps BLAS on one thread while the scans' own blocks begin and end.
-    with threads(1):
-        try:
-            futures = {pool.submit(run_job, job, thread_count // workers): job for job in jobs}
-            for future in as_completed(futures):
-                done(futures[future], future.result())
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+    workers = min(cores, len(jobs), int(available_memory_gb() / needed_gb))
+    if workers < 2:
+        for job in jobs:
+            done(job, run_job(job, cores))
+        return
+    pool = ProcessPoolExecutor(workers, initializer=leave_signals_to_parent)
+    try:
+        futures = {pool.submit(run_job, job, cores // workers): job for job in jobs}
+        for future in as_completed(futures):
+            job = futures[future]
+            done(job, records.record_error(job, KILLED) if future.exception() else future.result())
+    except KeyboardInterrupt:
+        kill_workers()
+        raise
+    pool.shutdown()
+
+
+def leave_signals_to_parent() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+def kill_workers() -> None:
+    for worker in multiprocessing.active_children():
+        worker.kill()

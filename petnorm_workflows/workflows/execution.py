@@ -17,7 +17,7 @@ from nipype import Workflow
 from petnorm_workflows.io.files import write_bytes
 from petnorm_workflows.pipeline import records
 from petnorm_workflows.pipeline.records import Job, Record
-from petnorm_workflows.pipeline.runner import cause_of, log
+from petnorm_workflows.pipeline.runner import cause_of, kill_workers, log
 from petnorm_workflows.workflows import plugins
 from petnorm_workflows.workflows.participant import jobs_of
 
@@ -114,7 +114,7 @@ def running(execution: Execution) -> Iterator[Runner]:
     try:
         yield runner
     finally:
-        plugins.kill_workers()
+        kill_workers()
         runner.slurm.cancel()
         if not execution.work_dir:
             shutil.rmtree(work_dir, ignore_errors=True)

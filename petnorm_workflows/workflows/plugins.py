@@ -1,7 +1,6 @@
 """Nipype's MultiProc, SLURM and SLURMGraph plugins, mended where they hang or lose failures."""
 
 import math
-import multiprocessing
 import re
 import shlex
 import signal
@@ -16,6 +15,7 @@ from typing import Any
 from nipype import Node
 from nipype.pipeline.plugins import MultiProcPlugin, SLURMGraphPlugin, SLURMPlugin
 
+from petnorm_workflows.pipeline.runner import KILLED, leave_signals_to_parent
 from petnorm_workflows.workflows.participant import jobs_of
 
 _ENDED_BADLY = {"BOOT_FAIL", "CANCELLED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY"}
@@ -35,8 +35,8 @@ class WatchfulMultiProc(MultiProcPlugin):
         # before the caller starts a thread; and they leave Ctrl-C to the parent.
         context = {"mp_context": "fork"} if sys.platform == "linux" else {}
         super().__init__(plugin_args=context | plugin_args)
-        stops = (signal.SIGINT, signal.SIG_IGN), (signal.SIGTERM, signal.SIG_DFL)
-        handlers = [(number, signal.signal(number, handler)) for number, handler in stops]
+        handlers = [(n, signal.getsignal(n)) for n in (signal.SIGINT, signal.SIGTERM)]
+        leave_signals_to_parent()
         try:
             self.pool.submit(int).result()
         finally:
@@ -49,23 +49,14 @@ class WatchfulMultiProc(MultiProcPlugin):
 
     def _get_result(self, taskid: int) -> Any:
         if self._task_obj[taskid].done() and self._task_obj[taskid].exception():
-            raise _worker_killed()
+            raise RunAborted(KILLED)
         return super()._get_result(taskid)
 
     def _submit_job(self, node: Node, updatehash: bool = False) -> Any:
         try:
             return super()._submit_job(node, updatehash)
         except BrokenExecutor as error:
-            raise _worker_killed() from error
-
-
-def _worker_killed() -> RunAborted:
-    return RunAborted("a worker was killed, most likely for lack of memory; try a lower --nprocs")
-
-
-def kill_workers() -> None:
-    for worker in multiprocessing.active_children():
-        worker.kill()
+            raise RunAborted(KILLED) from error
 
 
 class Slurm:
