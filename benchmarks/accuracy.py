@@ -23,7 +23,7 @@ from petnorm_workflows.pipeline.atlas_route import position
 from petnorm_workflows.pipeline.templates import load_pca_template
 from petnorm_workflows.spatial.grid import LATTICE
 
-CHECKED_HEADS = ("h02", "h06", "h07", "h10", "h16", "h19")  # settings were chosen on the others
+CHECKED_HEADS = ("h02", "h06", "h07", "h10", "h16", "h19")  # settings were chosen on the other six
 
 
 def process(some: list[dict], out: Path, *options: object) -> float:

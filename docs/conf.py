@@ -1,5 +1,6 @@
 import os
 from importlib import import_module
+from typing import Any
 
 from docutils import nodes
 from docutils.parsers.rst import Directive
@@ -35,6 +36,6 @@ class Interfaces(Directive):
         return shown
 
 
-def setup(app) -> None:
+def setup(app: Any) -> None:
     app.add_directive("command-help", CommandHelp)
     app.add_directive("interfaces", Interfaces)

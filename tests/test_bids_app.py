@@ -112,6 +112,7 @@ def test_the_t1_is_the_sessions_own_or_the_nearest(layout):
         ("{root} {out} participant --tracer-label none", "no PET scan that matches"),
         ("{root} {out} participant --sbatch-args --partition=x", "needs --plugin SLURM"),
         ("{root}/sub-01 {out} participant", "no dataset_description.json"),
+        ("{root} {out} participant --tracer PiB", "use --tracer-label"),
         ("{root} {out} group", "run the participant level first"),
     ],
 )

@@ -54,7 +54,7 @@ def settings(tmp_path_factory):
             for n in ("centiloid_cortex", "whole_cerebellum")
         )
         lines.append(f"{scan.name[:6]},{200 * cortex / cerebellum - 210},{cortex / cerebellum}")
-    (root / "truth.csv").write_text("\n".join(lines))
+    (root / "truth.csv").write_text("\n".join([*lines, "sub-11,90,1.5"]))
     run("petnorm", root / "data", root / "out", "participant", "--no-report", status=1)
     return GroupSettings(root / "data", root / "out")
 
@@ -103,6 +103,7 @@ def test_fields_images_and_a_table_are_the_same_reference(settings, group_dir):
     for name in ("images", "truth.csv"):
         cohort = load_cohort(replace(settings, compare_to=str(settings.bids_dir.parent / name)))
         found = comparison.compare(cohort).files["agreement.tsv"]
+        assert [row["failures"] for row in found] == [int(name == "truth.csv"), 0]
         for column in ("reference_suvr_mean", "suvr_mean"):
             assert [row[column] for row in found] == pytest.approx(
                 [float(row[column]) for row in by_fields], rel=1e-3

@@ -90,3 +90,10 @@ def test_help_and_the_direct_route_load_only_what_they_need(amyloid_file):
         "assert not {'nipype', 'bids', 'matplotlib', 'pandas'} & set(sys.modules)\n"
     )
     assert subprocess.run([sys.executable, "-c", script, amyloid_file]).returncode == 0
+
+
+def test_a_read_only_home_still_works(amyloid_file, tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(amyloid_file / "no folder can be made here"))
+    done = run("petnorm-scan", amyloid_file, "-o", tmp_path, "--no-report", "--tracer", "PiB")
+    assert "compiles" in done.stdout
+    assert "name says florbetapir" in done.stdout

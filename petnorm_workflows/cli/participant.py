@@ -81,14 +81,14 @@ def find_jobs(arguments: argparse.Namespace) -> tuple[list[Job], dict[Path, str]
             jobs.append(job)
             if problem := scan.problem or _missing_input(job):
                 problems[job.record_file] = problem
-    records.refuse_shared_names(jobs)
+    runner.check_batch(jobs)
     return jobs, problems, skipped
 
 
 def _missing_input(job: Job) -> str | None:
     if job.settings.method == "mri" and not job.t1_file:
         return "its participant has no T1-weighted MRI"
-    missing = [path for path in (job.pet_file, job.t1_file) if path and not path.exists()]
+    missing = [path for path in job.inputs if not path.exists()]
     return f"{missing[0].name} links to a missing file" if missing else None
 
 

@@ -47,7 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     with options.loading():
         from petnorm_workflows.cli import console
         from petnorm_workflows.pipeline import resources, runner
-        from petnorm_workflows.pipeline.records import Job, refuse_shared_names
+        from petnorm_workflows.pipeline.records import Job
 
     with options.wrong_call(parser):
         every = options.settings_from(arguments)
@@ -57,9 +57,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             for pet, t1 in zip(arguments.pet, t1_files, strict=True)
             for one in every
         ]
-        refuse_shared_names(jobs)
         for settings in every:
             runner.check_settings(settings)
+        runner.check_batch(jobs)
         console.start_log(arguments.out_dir)
     with console.interruptible():
         progress = console.Progress(jobs)

@@ -53,6 +53,9 @@ def calibrate(cohort: Cohort) -> Section:
     )
     for (tracer, variant), scans in calibration_sets(cohort).items():
         _calibrate_one(tracer, variant, scans, section)
+        alike = (r for r in cohort.results if (r.tracer, r.variant) == (tracer, variant))
+        if others := [result.scan for result in alike if result not in scans]:
+            section.notes.append(f"Failed, or without a value in the table: {', '.join(others)}.")
     return section
 
 

@@ -79,7 +79,8 @@ def _intracranial() -> np.ndarray:
 
 def _scan_rows(results: list[Result], reference: Reference) -> list[Row]:
     """For each method, a row for each of the tracer's targets and reference regions."""
-    theirs = reference.image() if reference.usable else None
+    wanted = reference.usable and any(ours.usable for ours in results)
+    theirs = reference.image() if wanted else None
     information = np.nan
     if theirs is not None:
         on_lattice = sample(Volume(theirs, STANDARD_GRID), LATTICE.points())

@@ -43,12 +43,14 @@ def parse_contrast(text: str, cohort: Cohort) -> Contrast:
         raise PetnormError(f"a contrast is written COLUMN:A-B, not {text!r}")
     column = participants.need_column(name, cohort.columns)
     levels = {
-        r.traits[column].casefold(): r.traits[column] for r in cohort.results if r.traits[column]
+        participants.plain(r.traits[column]): r.traits[column]
+        for r in cohort.results
+        if r.traits[column]
     }
     splits = [
         (groups[:at].strip(), groups[at + 1 :].strip()) for at, c in enumerate(groups) if c == "-"
     ]
-    found = [(a.casefold(), b.casefold()) for a, b in splits]
+    found = [(participants.plain(a), participants.plain(b)) for a, b in splits]
     found = [(a, b) for a, b in found if a != b and a in levels and b in levels]
     if len(found) != 1:
         listed = ", ".join(sorted(levels.values()))
@@ -125,6 +127,12 @@ def run_contrast(cohort: Cohort, text: str) -> Section:
     if untested := {(r.tracer, r.variant) for r in cohort.results} - set(chosen):
         listed = ", ".join(f"{tracer} by {variant}" for tracer, variant in sorted(untested))
         section.notes.append(f"Too few scans of a group for {text}: {listed}.")
+    tested = {result.subject for results in chosen.values() for result in results}
+    if others := sorted({result.subject for result in cohort.results} - tested):
+        section.notes.append(
+            f"Not in the test of {text}, for another group, a missing covariate or no usable scan: "
+            f"sub-{', sub-'.join(others)}."
+        )
     for tracer, keys in grouped(chosen, lambda key: key[0]).items():
         methods = {variant: [(r, r) for r in chosen[tracer, variant]] for _, variant in keys}
         _test_tracer(

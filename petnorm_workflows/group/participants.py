@@ -1,6 +1,7 @@
 """What the dataset's tables say about each person, and rows of users' tables matched to scans."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -15,7 +16,7 @@ Traits = dict[str, str]
 
 def _id_key(label: str) -> str:
     """Without the prefix, and without the leading zeros that a spreadsheet drops."""
-    label = label.casefold().removeprefix("sub-").removeprefix("ses-")
+    label = plain(label).removeprefix("sub-").removeprefix("ses-")
     return str(int(label)) if label.isdecimal() else label
 
 
@@ -69,16 +70,18 @@ def need_column(name: str, columns: Sequence[str]) -> str:
 
 
 def one_spelling(values: Sequence[str]) -> list[str]:
-    """Values that differ only in case or spaces, all in their most common spelling."""
-    usual = {}
-    for value, _ in reversed(Counter(values).most_common()):
-        usual[" ".join(value.casefold().split())] = value
-    return [usual[" ".join(value.casefold().split())] for value in values]
+    """Values that differ only in case, spaces or a full stop, in their most common spelling."""
+    usual = {plain(value): value for value, _ in reversed(Counter(values).most_common())}
+    return [usual[plain(value)] for value in values]
+
+
+def plain(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".")
 
 
 def number(text: str) -> float | None:
     """Ages, SUVRs and Centiloids never reach 1000, so a comma is a decimal one. 89+ is BIDS's."""
-    text = text.replace("\N{MINUS SIGN}", "-").replace(",", ".").removesuffix("+")
+    text = plain(text).replace("\N{MINUS SIGN}", "-").replace(",", ".").removesuffix("+")
     return float(text) if re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", text) else None
 
 

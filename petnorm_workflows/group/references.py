@@ -120,7 +120,8 @@ def find_references(cohort: Cohort) -> dict[str, Reference]:
         if len(methods) == 1:
             raise PetnormError(f"there are only results of {wanted}, so nothing to compare with it")
         return {result.scan: result for result in methods[wanted]}
-    measured = {result.scan: result for result in cohort.results if result.summary}
+    # A scan that we failed on still has a reference, so that the failure is counted.
+    measured = {r.scan: r for r in sorted(cohort.results, key=lambda result: bool(result.summary))}
     if Path(wanted).is_dir():
         return _from_folder(Path(wanted), measured, cohort)
     if Path(wanted).is_file():
@@ -134,6 +135,9 @@ def _from_table(path: Path, measured: dict[str, Result]) -> dict[str, Reference]
     tables: dict[str, dict[Pair, float]] = {}
     for scan, suvr, row in values_by_scan(path, "suvr", {s: r.tracer for s, r in measured.items()}):
         ours = measured[scan]
+        if not ours.summary:
+            tables[scan] = {}
+            continue
         pair = tuple(row.get(key) or ours.summary[key] for key in ("region", "reference"))
         if pair not in ours.suvrs:
             some = "; ".join(" over ".join(one) for one in list(ours.suvrs)[:4])

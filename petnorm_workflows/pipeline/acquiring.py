@@ -1,5 +1,6 @@
 """The first stage: settle the tracer and the minutes, and average a dynamic scan."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -70,16 +71,24 @@ def lacks_attenuation_correction(stem: str, metadata: dict[str, Any]) -> bool:
     return denied or (names.entity(stem, "rec") or "").casefold().startswith("nac")
 
 
+def described_tracers(stem: str, metadata: Mapping[str, Any]) -> list[Tracer]:
+    """The sidecar's and then the name's, where they give one."""
+    in_sidecar = metadata.get("TracerName") or metadata.get("Radiopharmaceutical")
+    return [find_tracer(str(name)) for name in (in_sidecar, names.entity(stem, "trc")) if name]
+
+
 def _tracer(scan: Scan, stated: str | None) -> tuple[Tracer, list[str]]:
     """The option's tracer, else the sidecar's, else the name's; and what to warn of."""
-    in_sidecar = scan.metadata.get("TracerName") or scan.metadata.get("Radiopharmaceutical")
-    spellings = [stated] if stated else [in_sidecar, names.entity(scan.stem, "trc")]
-    tracers = [find_tracer(str(name)) for name in spellings if name] or [find_tracer(None)]
-    known = [tracer for tracer in tracers if tracer.known]
-    if len(set(known)) > 1:
-        conflict = f"The sidecar says {known[0].name} and the file's name {known[1].name}."
-        return known[0], [f"{conflict} The sidecar was followed; --tracer overrides both."]
-    return (known or tracers)[0], []
+    described = described_tracers(scan.stem, scan.metadata)
+    known = [tracer for tracer in described if tracer.known]
+    chosen = find_tracer(stated) if stated else (*known, *described, find_tracer(None))[0]
+    others = [tracer.name for tracer in known if tracer != chosen]
+    if others:
+        conflict = (
+            f"The scan was taken for {chosen.name}, but its sidecar or name says {others[0]}."
+        )
+        return chosen, [conflict]
+    return chosen, []
 
 
 def _motion(scan: Scan, window: windows.Window) -> Motion | None:

@@ -52,9 +52,13 @@ class Job:
     def record_file(self) -> Path:
         return self.out_dir / f"{self.label}_record.json"
 
+    @property
+    def inputs(self) -> list[Path]:
+        return [path for path in (self.pet_file, self.t1_file) if path]
+
     def fingerprint(self) -> dict[str, Any]:
         metadata = sidecar_of(self.pet_file) if self.metadata is None else self.metadata
-        inputs = [path for path in (self.pet_file, self.t1_file) if path and path.exists()]
+        inputs = [path for path in self.inputs if path.exists()]
         return provenance.fingerprint(inputs, metadata, self.stem, self.settings)
 
 
@@ -101,7 +105,7 @@ def finished_record(job: Job) -> Record | None:
 def retire(job: Job) -> None:
     """Remove the job's outdated result, record first. A missing input outdates nothing."""
     record = read_record(job.record_file)
-    if record and (job.pet_file.exists() or record["Status"] == ERROR):
+    if record and (all(path.exists() for path in job.inputs) or record["Status"] == ERROR):
         job.record_file.unlink(missing_ok=True)
         for name in record["Outputs"]:
             (job.out_dir / Path(name).name).unlink(missing_ok=True)

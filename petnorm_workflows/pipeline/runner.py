@@ -10,16 +10,17 @@ from typing import Any
 
 from petnorm_workflows.compute import ahead, threads
 from petnorm_workflows.errors import PetnormError
-from petnorm_workflows.io.spaces import OutputSpace
+from petnorm_workflows.io.spaces import SCAN_SPACE, OutputSpace
 from petnorm_workflows.measure.calibration import check_equations
 from petnorm_workflows.measure.regions import packaged_regions
-from petnorm_workflows.measure.user_regions import centaur_regions
+from petnorm_workflows.measure.user_regions import centaur_regions, space_of
 from petnorm_workflows.measure.verdict import read_decisions
 from petnorm_workflows.methods.atlas import load_atlas
 from petnorm_workflows.methods.merging import find_interiors
 from petnorm_workflows.methods.positioning import region_model
 from petnorm_workflows.methods.uptake import FINE, ROUGH, uptake_model
 from petnorm_workflows.pipeline import provenance, records
+from petnorm_workflows.pipeline.acquiring import described_tracers
 from petnorm_workflows.pipeline.measuring import load_users_regions
 from petnorm_workflows.pipeline.records import Job, Record
 from petnorm_workflows.pipeline.resources import available_memory_gb
@@ -56,6 +57,22 @@ def check_settings(settings: Settings) -> None:
             read_decisions(settings.decisions_file)
     except OSError as error:
         raise PetnormError(cause_of(error)) from error
+
+
+def check_batch(jobs: Sequence[Job]) -> None:
+    """Refuse shared names, and settings that can be right for only some of the scans."""
+    records.refuse_shared_names(jobs)
+    settings, several = jobs[0].settings, len({job.pet_file for job in jobs}) > 1
+    described = (described_tracers(job.stem, job.metadata or {}) for job in jobs)
+    known = sorted({tracer.name for some in described for tracer in some if tracer.known})
+    if settings.tracer and len(known) > 1 and several:
+        raise PetnormError(
+            f"--tracer would make {settings.tracer} of scans of {' and '.join(known)}. "
+            "To choose scans in a dataset, use --tracer-label"
+        )
+    masks = (*settings.target_files, *settings.reference_files)
+    if several and any(space_of(path, settings.regions_space) == SCAN_SPACE for path in masks):
+        raise PetnormError("regions in a scan's own space fit that scan only; give one at a time")
 
 
 def run_stages(inputs: Mapping[str, Any], settings: Settings) -> dict[str, Any]:

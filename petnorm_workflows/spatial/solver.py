@@ -158,7 +158,7 @@ def gauss_newton_step(
     for _ in range(iterations):
         product = times_hessian(direction)
         bend = _dot(direction, product)
-        if not bend > 0:  # already at the optimum
+        if not (bend > 0 and progress > 0):  # at the optimum, to the last digit
             break
         step += progress / bend * direction
         remainder -= progress / bend * product
