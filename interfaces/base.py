@@ -17,9 +17,9 @@ from nipype.interfaces.base import (
 )
 
 from petnorm_workflows.compute import threads
+from petnorm_workflows.errors import cause_of
 from petnorm_workflows.interfaces.exchange import FORMATS
 from petnorm_workflows.pipeline import provenance, records
-from petnorm_workflows.pipeline.runner import cause_of
 from petnorm_workflows.pipeline.scan import Scan
 from petnorm_workflows.pipeline.settings import DESCRIPTIONS, METHODS, Settings
 from petnorm_workflows.pipeline.stages import FILES, Stage

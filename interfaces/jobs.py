@@ -5,10 +5,11 @@ from typing import Any
 
 from nipype.interfaces.base import File, SimpleInterface, TraitedSpec, traits
 
+from petnorm_workflows.errors import cause_of
 from petnorm_workflows.interfaces.base import ThreadedInputSpec, value_trait
 from petnorm_workflows.interfaces.exchange import FORMATS
 from petnorm_workflows.pipeline import records
-from petnorm_workflows.pipeline.runner import cause_of, run_job
+from petnorm_workflows.pipeline.runner import run_job
 
 
 class _RecordsOutputSpec(TraitedSpec):

@@ -136,7 +136,10 @@ def in_chunks(function: Callable[..., None], length: int, *arguments: Any) -> No
 
 
 def shared(function: Callable[..., Result]) -> Callable[..., Result]:
-    """Keep the last few results, and let threads that want the same one wait for it."""
+    """Keep the last few results, and let threads that want the same one wait for it.
+
+    A function that reads a file takes the hash of its content as a further argument.
+    """
     cached, lock = lru_cache(maxsize=8)(function), Lock()
 
     @wraps(function)

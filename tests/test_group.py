@@ -8,7 +8,7 @@ import pytest
 from helpers import only, read_json, read_tsv, run
 
 from petnorm_workflows import PetnormError, normalize, simulation
-from petnorm_workflows.group import comparison, contrast, values
+from petnorm_workflows.group import comparison, design, values
 from petnorm_workflows.group.cohort import load_cohort
 from petnorm_workflows.group.publishing import check_group_settings
 from petnorm_workflows.group.settings import GroupSettings
@@ -221,7 +221,7 @@ def test_other_settings_are_not_pooled(settings, tmp_path):
     write_json(read_json(path) | {"Pool": "other"}, path)
     cohort = load_cohort(replace(settings, out_dir=out))
     assert "not pooled" in cohort.notes[0]
-    chosen = contrast.choose_scans(contrast.parse_contrast("group:<AD>-non-AD", cohort), cohort)
+    chosen = design.choose_scans(design.parse_contrast("group:<AD>-non-AD", cohort), cohort)
     assert {key: len(results) for key, results in chosen.items()} == {("florbetapir", "atlas1"): 9}
 
 

@@ -51,7 +51,7 @@ def in_metres(data, affine):
 
 def dirty(data, affine):
     data = np.where(data < 1, np.nan, data)
-    data[40, 70, 40], data[30, 30, 20], data[44, 30, 18], data[25, 60, 45] = (
+    data[40, 70, 40], data[30, 30, 20], data[45, 30, 18], data[25, 60, 45] = (
         np.inf,
         -np.inf,
         1e12,

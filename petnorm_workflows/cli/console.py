@@ -15,12 +15,12 @@ from pathlib import Path
 from tqdm import tqdm
 
 from petnorm_workflows.compute import kernel_cache_folder
-from petnorm_workflows.errors import PetnormError
+from petnorm_workflows.errors import PetnormError, cause_of
 from petnorm_workflows.measure.tracers import find_tracer
 from petnorm_workflows.measure.verdict import read_decisions
 from petnorm_workflows.pipeline.overview import read_records, write_overview
 from petnorm_workflows.pipeline.records import ERROR, Job, Record
-from petnorm_workflows.pipeline.runner import cause_of, log
+from petnorm_workflows.pipeline.runner import log
 
 
 def start_log(out_dir: Path) -> logging.Handler:

@@ -5,12 +5,11 @@ from pathlib import Path
 
 from petnorm_workflows.cli import app_setup, console, options
 from petnorm_workflows.cli.bids_app import FILTERS
-from petnorm_workflows.errors import PetnormError
+from petnorm_workflows.errors import PetnormError, cause_of
 from petnorm_workflows.group import publishing
 from petnorm_workflows.group.settings import GroupSettings
 from petnorm_workflows.io.files import read_json
 from petnorm_workflows.pipeline.overview import write_overview
-from petnorm_workflows.pipeline.runner import cause_of
 from petnorm_workflows.pipeline.settings import METHODS, Settings
 from petnorm_workflows.workflows.execution import running
 from petnorm_workflows.workflows.group import init_group_wf

@@ -11,7 +11,7 @@ from petnorm_workflows.compute import in_parallel, threads
 from petnorm_workflows.errors import PetnormError
 from petnorm_workflows.io.files import read_json
 from petnorm_workflows.io.names import entity
-from petnorm_workflows.pipeline import records, runner
+from petnorm_workflows.pipeline import checks, records
 from petnorm_workflows.pipeline.records import Job
 from petnorm_workflows.workflows.dataset import Dataset
 from petnorm_workflows.workflows.execution import Execution, run_participants
@@ -59,7 +59,7 @@ def find_jobs(arguments: argparse.Namespace) -> tuple[list[Job], dict[Path, str]
     """The jobs; by record file, why some cannot be run; and why some scans are skipped."""
     every = options.settings_from(arguments)
     for settings in every:
-        runner.check_settings(settings)
+        checks.check_settings(settings)
     root = arguments.bids_dir
     pet_filters, t1_filters = _filters(arguments)
     dataset = Dataset(root, arguments.participant_labels, not arguments.skip_bids_validation)
@@ -81,7 +81,7 @@ def find_jobs(arguments: argparse.Namespace) -> tuple[list[Job], dict[Path, str]
             jobs.append(job)
             if problem := scan.problem or _missing_input(job):
                 problems[job.record_file] = problem
-    runner.check_batch(jobs)
+    checks.check_batch(jobs)
     return jobs, problems, skipped
 
 

@@ -46,7 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     with options.loading():
         from petnorm_workflows.cli import console
-        from petnorm_workflows.pipeline import resources, runner
+        from petnorm_workflows.pipeline import batch, checks, resources
         from petnorm_workflows.pipeline.records import Job
 
     with options.wrong_call(parser):
@@ -58,13 +58,13 @@ def main(argv: Sequence[str] | None = None) -> int:
             for one in every
         ]
         for settings in every:
-            runner.check_settings(settings)
-        runner.check_batch(jobs)
+            checks.check_settings(settings)
+        checks.check_batch(jobs)
         console.start_log(arguments.out_dir)
     with console.interruptible():
         progress = console.Progress(jobs)
         cores = arguments.nprocs or resources.available_cores()
-        runner.run_jobs(jobs, cores, progress.done)
+        batch.run_jobs(jobs, cores, progress.done)
         return progress.finish(arguments.out_dir, arguments.out_dir)
 
 

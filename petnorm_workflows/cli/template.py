@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from petnorm_workflows.cli import options
-from petnorm_workflows.errors import PetnormError
+from petnorm_workflows.errors import PetnormError, cause_of
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -37,7 +37,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     from petnorm_workflows.compute import threads
     from petnorm_workflows.pipeline import template_builder as builder
     from petnorm_workflows.pipeline.resources import available_cores
-    from petnorm_workflows.pipeline.runner import cause_of
 
     with options.wrong_call(parser):
         _, sidecar_file, picture_file = builder.template_files(arguments.output)

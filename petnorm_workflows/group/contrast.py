@@ -1,16 +1,18 @@
 """Two groups compared voxel by voxel, for each tracer and method."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
-
 import numpy as np
-from scipy import stats
 
 from petnorm_workflows.compute import in_parallel
 from petnorm_workflows.errors import PetnormError
-from petnorm_workflows.group import participants
 from petnorm_workflows.group.cohort import Cohort, Result, grouped
+from petnorm_workflows.group.design import (
+    Contrast,
+    choose_scans,
+    covariate_matrix,
+    demographics,
+    in_first_group,
+    parse_contrast,
+)
 from petnorm_workflows.group.references import Reference, find_references
 from petnorm_workflows.group.section import Section, file_label
 from petnorm_workflows.io import names
@@ -26,92 +28,6 @@ from petnorm_workflows.spatial.sampling import sample, sample_labels
 from petnorm_workflows.stats.voxelwise import Comparison, Inference, compare_groups, dice
 
 FWHM_MM = 8.0
-
-
-@dataclass(frozen=True)
-class Contrast:
-    column: str
-    first: str
-    second: str
-    covariates: tuple[str, ...]
-
-
-def parse_contrast(text: str, cohort: Cohort) -> Contrast:
-    """The groups' names may have hyphens of their own."""
-    name, colon, groups = text.partition(":")
-    if not colon or "-" not in groups:
-        raise PetnormError(f"a contrast is written COLUMN:A-B, not {text!r}")
-    column = participants.need_column(name, cohort.columns)
-    levels = {
-        participants.plain(r.traits[column]): r.traits[column]
-        for r in cohort.results
-        if r.traits[column]
-    }
-    splits = [
-        (groups[:at].strip(), groups[at + 1 :].strip()) for at, c in enumerate(groups) if c == "-"
-    ]
-    found = [(participants.plain(a), participants.plain(b)) for a, b in splits]
-    found = [(a, b) for a, b in found if a != b and a in levels and b in levels]
-    if len(found) != 1:
-        listed = ", ".join(sorted(levels.values()))
-        raise PetnormError(f"{groups!r} does not name two groups of {column}, which has: {listed}")
-    covariates = tuple(
-        participants.need_column(c, cohort.columns) for c in cohort.settings.covariates
-    )
-    return Contrast(column, levels[found[0][0]], levels[found[0][1]], covariates)
-
-
-def choose_scans(contrast: Contrast, cohort: Cohort) -> dict[tuple[str, str], list[Result]]:
-    """By tracer and method, one usable scan for each subject of the two groups."""
-    chosen = []
-    for results in grouped(cohort.results, lambda r: (r.tracer, r.method)).values():
-        chosen += [
-            result
-            for result in cohort.one_each(results)
-            if result.usable
-            and result.traits[contrast.column] in (contrast.first, contrast.second)
-            and all(result.traits[name] for name in contrast.covariates)
-        ]
-    _covariates(contrast, chosen)
-    enough = {
-        key: results
-        for key, results in grouped(chosen, lambda r: (r.tracer, r.variant)).items()
-        if 2 <= _in_first(contrast, results).sum() <= len(results) - 2
-    }
-    if not enough:
-        raise PetnormError(
-            f"no tracer has two usable scans of both {contrast.first} and {contrast.second} "
-            f"(visit: {cohort.settings.visit})"
-        )
-    return enough
-
-
-def _in_first(contrast: Contrast, results: Sequence[Result]) -> np.ndarray:
-    return np.array([result.traits[contrast.column] == contrast.first for result in results])
-
-
-def _covariates(contrast: Contrast, results: Sequence[Result]) -> np.ndarray:
-    """A column of numbers as it is; one of words as an indicator for each but the first."""
-    columns: list[Sequence[float | None]] = []
-    for name in contrast.covariates:
-        cells = [
-            _sex(r.traits[name]) if name.casefold() == "sex" else r.traits[name] for r in results
-        ]
-        numbers = [participants.number(cell) for cell in cells]
-        if None not in numbers:
-            columns.append(numbers)
-        elif any(number is not None for number in numbers):
-            word = cells[numbers.index(None)]
-            raise PetnormError(f"the column {name} holds both numbers and text, such as {word!r}")
-        else:
-            columns += [
-                [float(cell == level) for cell in cells] for level in sorted(set(cells))[1:]
-            ]
-    return np.array(columns, float).reshape(len(columns), len(results)).T
-
-
-def _sex(cell: str) -> str:
-    return {"male": "m", "female": "f"}.get(cell.casefold(), cell.casefold())
 
 
 def run_contrast(cohort: Cohort, text: str) -> Section:
@@ -168,14 +84,14 @@ def _test_tracer(
     prefix = f"trc-{file_label(tracer)}_{label}"
     people = [result for result, _ in max(methods.values(), key=len)]
     section.table(
-        _demographics(contrast, people), f"{tracer}: age and sex.", f"{prefix}_demographics.tsv"
+        demographics(contrast, people), f"{tracer}: age and sex.", f"{prefix}_demographics.tsv"
     )
     rows: list[Row] = []
     signs = {}
     for variant, scans in methods.items():
-        in_first = _in_first(contrast, [result for result, _ in scans])
+        in_first = in_first_group(contrast, [result for result, _ in scans])
         values, mask = _smoothed_suvrs(scans)
-        covariates = _covariates(contrast, [result for result, _ in scans])
+        covariates = covariate_matrix(contrast, [result for result, _ in scans])
         found = compare_groups(values, mask, in_first, covariates, how)
         signs[variant] = found.significant()
         _show(found, f"{tracer}, {variant}", f"{prefix}_desc-{variant}", section)
@@ -253,35 +169,6 @@ def _cluster_rows(found: Comparison) -> list[Row]:
             | {"regions": ", ".join(f"{atlas.names[i]} {shares[i]:.0%}" for i in largest)}
         )
     return rows
-
-
-def _demographics(contrast: Contrast, results: list[Result]) -> list[Row]:
-    in_first, rows = _in_first(contrast, results), []
-    columns = list(results[0].traits)
-    if column := participants.find_column("age", columns):
-        ages = np.array([participants.number(r.traits[column]) for r in results], float)
-        groups = [ages[side & np.isfinite(ages)] for side in (in_first, ~in_first)]
-        if min(map(len, groups)) > 1:
-            shown = [f"{g.mean():.1f} ± {g.std(ddof=1):.1f} (n = {len(g)})" for g in groups]
-            rows.append(_test_row("age, t-test", shown, stats.ttest_ind(*groups)))
-    if column := participants.find_column("sex", columns):
-        sexes = np.array([_sex(result.traits[column]) for result in results])
-        levels = sorted(set(sexes) - {""})
-        table = np.array(
-            [[(sexes[side] == x).sum() for x in levels] for side in (in_first, ~in_first)]
-        )
-        if len(levels) > 1 and table.sum(1).all():
-            shown = [
-                ", ".join(f"{n} {x.upper()}" for n, x in zip(row, levels, strict=True))
-                for row in table
-            ]
-            rows.append(_test_row("sex, chi-square", shown, stats.chi2_contingency(table, False)))
-    return rows
-
-
-def _test_row(name: str, shown: list[str], test: Any) -> Row:
-    figures = {"statistic": float(test.statistic), "p": float(test.pvalue)}
-    return {"test": name, "first": shown[0], "second": shown[1], **figures}
 
 
 def _description(contrast: Contrast, how: Inference, visit: str) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from petnorm_workflows.group.calibrating import CALIBRATION_PREFIX, calibration_sets
 from petnorm_workflows.group.cohort import load_cohort
-from petnorm_workflows.group.contrast import choose_scans, parse_contrast
+from petnorm_workflows.group.design import choose_scans, parse_contrast
 from petnorm_workflows.group.references import find_references
 from petnorm_workflows.group.section import Section
 from petnorm_workflows.group.settings import GroupSettings

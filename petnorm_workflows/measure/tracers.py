@@ -38,7 +38,6 @@ class Tracer:
 
     name: str
     kind: str = "unknown"
-    usual_minutes: Minutes | None = None
     accepted_minutes: Minutes | None = None
     targets: tuple[str, ...] = ("cerebral_cortex",)
     references: tuple[str, ...] = ("whole_cerebellum",)
@@ -80,7 +79,6 @@ def _by_spelling() -> dict[str, Tracer]:
         tracer = Tracer(
             name=row["name"],
             kind=row["class"],
-            usual_minutes=_minutes(row["usual_minutes"]),
             accepted_minutes=_minutes(row["accepted_minutes"]),
             targets=_words(row["targets"]),
             references=_words(row["references"]),

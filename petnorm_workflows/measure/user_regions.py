@@ -7,6 +7,7 @@ import numpy as np
 from petnorm_workflows.compute import shared
 from petnorm_workflows.errors import PetnormError
 from petnorm_workflows.io import spaces
+from petnorm_workflows.io.digests import content_digest
 from petnorm_workflows.io.images import ImageFile, naming
 from petnorm_workflows.io.labels import read_label_maps
 from petnorm_workflows.io.names import STANDARD_SPACE, entity, without_extension
@@ -48,12 +49,12 @@ def space_of(path: Path, stated: str | None) -> str:
 def read_regions(path: Path, space: str, standard_to_scan: Transform | None) -> dict[str, Region]:
     """The file's regions by name. Those in a scan's own space need that scan's transform."""
     if space != spaces.SCAN_SPACE:
-        return _template_regions(path, space, path.stat().st_mtime_ns)
+        return _template_regions(path, space, content_digest(path))
     return _carried_regions(path, standard_to_scan) if standard_to_scan else {}
 
 
 @shared
-def _template_regions(path: Path, space: str, modified_ns: int) -> dict[str, Region]:
+def _template_regions(path: Path, space: str, content: str) -> dict[str, Region]:
     regions = _carried_regions(path, spaces.from_standard(space))
     if not any(len(region.voxels) for region in regions.values()):
         raise PetnormError(f"{path}: none of its regions lies within {space}")

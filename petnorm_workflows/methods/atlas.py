@@ -10,6 +10,7 @@ import numpy as np
 from petnorm_workflows.compute import shared
 from petnorm_workflows.errors import PetnormError
 from petnorm_workflows.io import packaged
+from petnorm_workflows.io.digests import content_digest
 from petnorm_workflows.io.labels import read_label_maps
 from petnorm_workflows.spatial.filters import (
     apply_separable,
@@ -111,7 +112,7 @@ def to_lattice(probability: Volume) -> np.ndarray:
 
 def load_atlas(path: Path | None = None) -> Atlas:
     """The packaged atlas, or a user's regions completed to a whole head."""
-    return _packaged_atlas() if path is None else _users_atlas(path, path.stat().st_mtime_ns)
+    return _packaged_atlas() if path is None else _users_atlas(path, content_digest(path))
 
 
 @shared
@@ -123,7 +124,7 @@ def _packaged_atlas() -> Atlas:
 
 
 @shared
-def _users_atlas(path: Path, modified_ns: int) -> Atlas:
+def _users_atlas(path: Path, content: str) -> Atlas:
     """Each region counts as the tissue that it overlaps most, and our tissues fill what is left."""
     regions = {name: to_lattice(one) for name, one in read_label_maps(path, MOST_REGIONS)}
     regions = {name: one for name, one in regions.items() if one.any()}

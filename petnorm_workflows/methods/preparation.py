@@ -69,10 +69,11 @@ def head_level(data: np.ndarray) -> float:
 def without_spikes(volume: Volume) -> tuple[Volume, int]:
     """Replace a few lone voxels far hotter than any blur allows by their neighbours' median."""
     data = volume.data
-    some = finite(Volume(data[::3, ::3, ::3], volume.grid)).data
-    if not some.max() > 0:
+    some = data[::3, ::3, ::3]
+    some = some[np.isfinite(some) & (some > 0)]
+    if not some.size:
         return volume, 0
-    hot = data > 10 * head_level(some)
+    hot = data > 10 * head_level(np.minimum(some, np.percentile(some, 99.8)))
     if not hot.any():
         return volume, 0
     at = np.argwhere(hot & np.isfinite(data))

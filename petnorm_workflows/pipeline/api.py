@@ -11,8 +11,9 @@ from petnorm_workflows.compute import threads
 from petnorm_workflows.io import names
 from petnorm_workflows.io.files import Row
 from petnorm_workflows.measure.suvr import CENTILOID_ROW
+from petnorm_workflows.pipeline.checks import check_settings
 from petnorm_workflows.pipeline.resources import available_cores
-from petnorm_workflows.pipeline.runner import check_settings, run_stages
+from petnorm_workflows.pipeline.runner import run_stages
 from petnorm_workflows.pipeline.scan import Scan
 from petnorm_workflows.pipeline.settings import Settings
 from petnorm_workflows.pipeline.stages import FILES

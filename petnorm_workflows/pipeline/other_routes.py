@@ -9,6 +9,7 @@ import numpy as np
 from petnorm_workflows.compute import shared
 from petnorm_workflows.errors import PetnormError
 from petnorm_workflows.io import names
+from petnorm_workflows.io.digests import content_digest
 from petnorm_workflows.io.images import ImageFile, naming, new_nifti
 from petnorm_workflows.io.orientation import orientation_doubt
 from petnorm_workflows.io.transforms import itk_affine_text
@@ -16,7 +17,6 @@ from petnorm_workflows.methods import mri, pca_registration, template_registrati
 from petnorm_workflows.methods.atlas import load_atlas
 from petnorm_workflows.methods.positioning import lies_otherwise
 from petnorm_workflows.methods.preparation import StaticImage
-from petnorm_workflows.pipeline.provenance import content_digest
 from petnorm_workflows.pipeline.templates import load_pca_template, load_templates
 from petnorm_workflows.pipeline.values import Acquisition, Derivatives, Fit, with_sidecar
 from petnorm_workflows.spatial.transform import Transform
@@ -74,7 +74,7 @@ def segment_t1(t1: Any, atlas_file: Path | None) -> T1:
 
 
 @shared
-def _segment_file(path: Path, digest: str, atlas_file: Path | None) -> T1:
+def _segment_file(path: Path, content: str, atlas_file: Path | None) -> T1:
     return _segment(path, path.name, atlas_file)
 
 

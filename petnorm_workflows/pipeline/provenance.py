@@ -1,7 +1,5 @@
 """What a result was made from, by content, so that a change never gets an old result."""
 
-import hashlib
-import json
 from collections.abc import Mapping
 from dataclasses import asdict
 from functools import cache
@@ -10,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import petnorm_workflows
-from petnorm_workflows.io.names import without_extension
+from petnorm_workflows.io.digests import content_digest, digest, file_digest
 from petnorm_workflows.measure.verdict import decision_on
 from petnorm_workflows.pipeline.settings import Settings
 
@@ -22,28 +20,6 @@ _POOLED_BY = (
     *("window", "all_frames", "target_fwhm", "target_files", "reference_files", "regions_space"),
     *("centiloid_equations", "calibration_files"),
 )
-
-
-def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def content_digest(path: Path) -> str:
-    """Of a folder's files, or of a file with those that complete it: a header, a table of names."""
-    if path.is_dir():
-        parts = sorted(part for part in path.rglob("*") if part.is_file())
-    else:
-        stem = without_extension(path.name)
-        endings = (".hdr", ".hdr.gz", ".img", ".img.gz", ".mat", ".tsv")
-        others = (path.with_name(stem + ending) for ending in endings)
-        parts = [path, *(part for part in others if part != path and part.is_file())]
-    hashes = [file_digest(part) for part in parts]
-    return hashes[0] if len(hashes) == 1 else digest(hashes)
 
 
 @cache

@@ -13,6 +13,7 @@ from typing import Any
 from petnorm_workflows.compute import in_parallel
 from petnorm_workflows.errors import PetnormError
 from petnorm_workflows.io import names
+from petnorm_workflows.io.digests import file_digest
 from petnorm_workflows.io.files import read_json, write_json
 from petnorm_workflows.measure.regions import composite_names
 from petnorm_workflows.measure.suvr import CENTILOID_ROW
@@ -94,7 +95,7 @@ def finished_record(job: Job) -> Record | None:
         return None
     try:
         current = record["Fingerprint"] == job.fingerprint() and all(
-            provenance.file_digest(job.out_dir / name) == expected
+            file_digest(job.out_dir / name) == expected
             for name, expected in record["Outputs"].items()
         )
     except (OSError, PetnormError):
@@ -124,7 +125,7 @@ def publish(
 
     def write(content: Any, path: Path) -> str:
         write_derivative(content, path)
-        return provenance.file_digest(path)
+        return file_digest(path)
 
     retire(job)
     try:

@@ -8,6 +8,7 @@ import numpy as np
 from petnorm_workflows import data
 from petnorm_workflows.compute import shared
 from petnorm_workflows.errors import PetnormError
+from petnorm_workflows.io.digests import content_digest
 from petnorm_workflows.io.images import ImageFile, naming, read_volume
 from petnorm_workflows.measure.tracers import find_tracer
 from petnorm_workflows.methods.atlas import BRAIN, load_atlas
@@ -41,14 +42,14 @@ def load_pca_template(path: Path | None) -> PcaTemplate:
     sidecar = sidecar_of(path)
     if sidecar.get("FormatVersion", FORMAT_VERSION) > FORMAT_VERSION:
         raise PetnormError(f"{path} was written by a later version of petnorm")
-    components = _components(path, path.stat().st_mtime_ns)
+    components = _components(path, content_digest(path))
     return PcaTemplate(
         components, sidecar.get("TracerClass", "unknown"), path == PACKAGED_PCA_TEMPLATE
     )
 
 
 @shared
-def _components(path: Path, modified_ns: int) -> np.ndarray:
+def _components(path: Path, content: str) -> np.ndarray:
     with naming(path):
         file = ImageFile(path)
         if file.frame_count != 2:
@@ -61,11 +62,11 @@ def _components(path: Path, modified_ns: int) -> np.ndarray:
 
 def load_templates(paths: tuple[Path, ...]) -> np.ndarray:
     """(count, X, Y, Z), with NaN where a template has no data or has been masked."""
-    return _templates(paths, tuple(path.stat().st_mtime_ns for path in paths))
+    return _templates(paths, tuple(content_digest(path) for path in paths))
 
 
 @shared
-def _templates(paths: tuple[Path, ...], modified_ns: tuple[int, ...]) -> np.ndarray:
+def _templates(paths: tuple[Path, ...], contents: tuple[str, ...]) -> np.ndarray:
     templates = []
     for path in paths:
         volume = read_volume(path)

@@ -29,7 +29,7 @@ class Stiffness:
 
 
 class Warp:
-    """A fixed affine, and a displacement in a cosine basis that starts from a transform's."""
+    """An affine and a displacement in a cosine basis, which start from a transform's."""
 
     def __init__(self, start: Transform, basis: CosineBasis) -> None:
         self.basis = basis

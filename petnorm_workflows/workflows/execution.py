@@ -14,10 +14,12 @@ from typing import Any
 
 from nipype import Workflow
 
+from petnorm_workflows.errors import cause_of
 from petnorm_workflows.io.files import write_bytes
 from petnorm_workflows.pipeline import records
+from petnorm_workflows.pipeline.batch import kill_workers
 from petnorm_workflows.pipeline.records import Job, Record
-from petnorm_workflows.pipeline.runner import cause_of, kill_workers, log
+from petnorm_workflows.pipeline.runner import log
 from petnorm_workflows.workflows import plugins
 from petnorm_workflows.workflows.participant import jobs_of
 

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from nipype import Node, Workflow
 
-from petnorm_workflows.errors import PetnormError
+from petnorm_workflows.errors import PetnormError, cause_of
 from petnorm_workflows.interfaces import ProcessScans, Publish
-from petnorm_workflows.pipeline import provenance, records
+from petnorm_workflows.io.digests import digest
+from petnorm_workflows.pipeline import records
 from petnorm_workflows.pipeline.records import Job
-from petnorm_workflows.pipeline.runner import cause_of
 from petnorm_workflows.pipeline.stages import SEGMENT_T1, memory_gb, scan_memory_gb
 from petnorm_workflows.workflows.nodes import new_node, stage_node
 from petnorm_workflows.workflows.scan import init_petnorm_wf
@@ -56,7 +56,7 @@ def _batches(jobs: Sequence[Job], size: int) -> list[list[Job]]:
 
 def _node_name(label: str) -> str:
     """The hash keeps labels apart that differ only in characters that a node's name cannot have."""
-    return f"{re.sub(r'[^A-Za-z0-9]', '_', label)[:80]}_{provenance.digest(label)[:6]}"
+    return f"{re.sub(r'[^A-Za-z0-9]', '_', label)[:80]}_{digest(label)[:6]}"
 
 
 def _batch_node(batch: list[Job], threads: int) -> Node:

@@ -15,7 +15,7 @@ from typing import Any
 from nipype import Node
 from nipype.pipeline.plugins import MultiProcPlugin, SLURMGraphPlugin, SLURMPlugin
 
-from petnorm_workflows.pipeline.runner import KILLED, leave_signals_to_parent
+from petnorm_workflows.pipeline.batch import KILLED, leave_signals_to_parent
 from petnorm_workflows.workflows.participant import jobs_of
 
 _ENDED_BADLY = {"BOOT_FAIL", "CANCELLED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY"}

@@ -1,0 +1,30 @@
+"""Hashes of content. A file's size and time can stay the same when it changes."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+from petnorm_workflows.io.names import without_extension
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def content_digest(path: Path) -> str:
+    """Of a folder's files, or of a file with those that complete it: a header, a table of names."""
+    if path.is_dir():
+        parts = sorted(part for part in path.rglob("*") if part.is_file())
+    else:
+        stem = without_extension(path.name)
+        endings = (".hdr", ".hdr.gz", ".img", ".img.gz", ".mat", ".tsv")
+        others = (path.with_name(stem + ending) for ending in endings)
+        parts = [path, *(part for part in others if part != path and part.is_file())]
+    hashes = [file_digest(part) for part in parts]
+    return hashes[0] if len(hashes) == 1 else digest(hashes)

@@ -1,0 +1,47 @@
+"""Run many scans in worker processes."""
+
+import multiprocessing
+import signal
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+
+from petnorm_workflows.pipeline import records
+from petnorm_workflows.pipeline.records import Job, Record
+from petnorm_workflows.pipeline.resources import available_memory_gb
+from petnorm_workflows.pipeline.runner import run_job
+from petnorm_workflows.pipeline.stages import memory_gb
+
+KILLED = "a worker was killed, most likely for lack of memory; try a lower --nprocs"
+
+
+def run_jobs(jobs: Sequence[Job], cores: int, done: Callable[[Job, Record], None]) -> None:
+    """Scans side by side in processes where there are several, which beats threads within each."""
+    needed_gb = max(memory_gb(job.pet_file, job.t1_file, job.settings) for job in jobs)
+    workers = min(cores, len(jobs), int(available_memory_gb() / needed_gb))
+    if workers < 2:
+        for job in jobs:
+            done(job, run_job(job, cores))
+        return
+    pool = ProcessPoolExecutor(workers, initializer=leave_signals_to_parent)
+    try:
+        futures = {pool.submit(run_job, job, cores // workers): job for job in jobs}
+        for future in as_completed(futures):
+            job = futures[future]
+            if future.exception():  # every scan still queued, even one that was done before
+                done(job, records.finished_record(job) or records.record_error(job, KILLED))
+            else:
+                done(job, future.result())
+    except KeyboardInterrupt:
+        kill_workers()
+        raise
+    pool.shutdown()
+
+
+def leave_signals_to_parent() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+def kill_workers() -> None:
+    for worker in multiprocessing.active_children():
+        worker.kill()

@@ -1,0 +1,56 @@
+"""What is refused before any scan is processed."""
+
+from collections.abc import Sequence
+
+from petnorm_workflows.errors import PetnormError, cause_of
+from petnorm_workflows.io.spaces import SCAN_SPACE, OutputSpace
+from petnorm_workflows.measure.calibration import check_equations
+from petnorm_workflows.measure.user_regions import centaur_regions, space_of
+from petnorm_workflows.measure.verdict import read_decisions
+from petnorm_workflows.methods.atlas import load_atlas
+from petnorm_workflows.pipeline import provenance, records
+from petnorm_workflows.pipeline.acquiring import described_tracers
+from petnorm_workflows.pipeline.measuring import load_users_regions
+from petnorm_workflows.pipeline.records import Job
+from petnorm_workflows.pipeline.settings import Settings
+from petnorm_workflows.pipeline.templates import load_pca_template, load_templates
+
+
+def check_settings(settings: Settings) -> None:
+    """Open every file that the settings name, so that a wrong one stops a batch at its start."""
+    try:
+        provenance.describe(settings)
+        for space in settings.output_spaces:
+            OutputSpace.parse(space)
+        check_equations(settings.centiloid_equations, settings.calibration_files)
+        if settings.atlas_file:
+            load_atlas(settings.atlas_file)
+        if settings.method == "template":
+            load_templates(settings.template_files)
+        if settings.method == "pca":
+            load_pca_template(settings.pca_template_file).check_suits(settings.tracer)
+        if settings.target_files or settings.reference_files:
+            chosen = settings.target_files, settings.reference_files, settings.regions_space
+            load_users_regions(*chosen, None)
+        if settings.centaur_dir:
+            centaur_regions(settings.centaur_dir)
+        if settings.decisions_file:
+            read_decisions(settings.decisions_file)
+    except OSError as error:
+        raise PetnormError(cause_of(error)) from error
+
+
+def check_batch(jobs: Sequence[Job]) -> None:
+    """Refuse shared names, and settings that can be right for only some of the scans."""
+    records.refuse_shared_names(jobs)
+    settings, several = jobs[0].settings, len({job.pet_file for job in jobs}) > 1
+    described = (described_tracers(job.stem, job.metadata or {}) for job in jobs)
+    known = sorted({tracer.name for some in described for tracer in some if tracer.known})
+    if settings.tracer and len(known) > 1 and several:
+        raise PetnormError(
+            f"--tracer would make {settings.tracer} of scans of {' and '.join(known)}. "
+            "To choose scans in a dataset, use --tracer-label"
+        )
+    masks = (*settings.target_files, *settings.reference_files)
+    if several and any(space_of(path, settings.regions_space) == SCAN_SPACE for path in masks):
+        raise PetnormError("regions in a scan's own space fit that scan only; give one at a time")
