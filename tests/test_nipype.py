@@ -46,21 +46,15 @@ def test_importing_changes_no_setting_of_nipype():
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 
-def test_the_graph_equals_the_direct_route_and_notices_a_changed_sidecar(
-    amyloid_file, amyloid_result, tmp_path
-):
+def test_the_graph_equals_the_direct_route_and_notices_a_changed_sidecar(amyloid_file, tmp_path):
     workflow = init_petnorm_wf(omp_nthreads=2, report=False)
     workflow.base_dir = str(tmp_path)
     scan = Path(shutil.copy(amyloid_file, tmp_path))
     workflow.inputs.inputnode.pet_file = str(scan)
-    found = outputs_of(workflow.run())
-    assert (
-        np.abs(nib.load(found["image_file"]).get_fdata() - amyloid_result.image.get_fdata()).max()
-        < 1
-    )
-    assert float(read_tsv(Path(found["suvr_file"]))[0]["suvr"]) == pytest.approx(
-        amyloid_result.suvr(), rel=1e-5
-    )
+    found, direct = outputs_of(workflow.run()), normalize(scan)
+    assert np.array_equal(nib.load(found["image_file"]).dataobj, direct.image.dataobj)
+    suvr = float(read_tsv(Path(found["suvr_file"]))[0]["suvr"])
+    assert suvr == pytest.approx(direct.suvr(), rel=1e-5)
 
     fitted = tmp_path / "petnorm_wf" / "refine" / "refine_fit.npz"
     stamp = fitted.stat().st_mtime_ns
@@ -69,7 +63,7 @@ def test_the_graph_equals_the_direct_route_and_notices_a_changed_sidecar(
     assert fitted.stat().st_mtime_ns == stamp
 
 
-def test_an_interface_in_a_map_node(amyloid_file, amyloid_result, tmp_path):
+def test_an_interface_in_a_map_node(amyloid_file, tmp_path):
     image = nib.load(amyloid_file)
     moved = image.affine.copy()
     moved[0, 3] += 100
