@@ -13,7 +13,10 @@ export SLURM_CONF=$folder/slurm.conf
 if [ "$action" = stop ]; then
     timeout 10 scancel --user="$(id -un)" || true
     for daemon in slurmd slurmctld munged; do
-        if [ -f "$folder/$daemon.pid" ]; then kill "$(cat "$folder/$daemon.pid")" || true; fi
+        pid=$(cat "$folder/$daemon.pid") || continue
+        kill "$pid" || continue
+        # The controller writes its state as it ends.
+        timeout 5 tail --pid="$pid" --sleep-interval=0.1 -f /dev/null || true
     done
     exit
 fi
