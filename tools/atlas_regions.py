@@ -11,6 +11,7 @@ from anatomy import Anatomy
 from scipy import ndimage
 from scipy.special import expit
 
+from petnorm_workflows.methods.atlas import below_skull_base_mm
 from petnorm_workflows.spatial.filters import smooth
 from petnorm_workflows.spatial.grid import STANDARD_GRID, Volume
 
@@ -83,9 +84,7 @@ def _white(anatomy: Anatomy) -> list[Region]:
 
 
 def _outside_brain(anatomy: Anatomy) -> list[Region]:
-    _, y, z = STANDARD_GRID.points()
-    # Below a plane from the brow to the occiput: the face, the neck and the base of the skull.
-    low = expit((-25 + 0.2 * y - z) / 4)
+    low = expit(below_skull_base_mm(STANDARD_GRID) / 4)
     skull, soft, air = (anatomy.sum(x) for x in (labels.SKULL, labels.SOFT_TISSUE, labels.AIR))
     # SAMSEG has specks of tissue in the air, from cushions and ghosts in its training scans.
     head = ndimage.binary_dilation(ndimage.binary_opening(air < 0.5, iterations=3), iterations=3)

@@ -8,7 +8,7 @@ from petnorm_workflows.compute import shared
 from petnorm_workflows.methods.atlas import BRAIN, INTRACRANIAL, Atlas
 from petnorm_workflows.methods.linear_fit import explained_share, oddness
 from petnorm_workflows.methods.positioning import Level
-from petnorm_workflows.methods.refinement import SKETCHILY, refine
+from petnorm_workflows.methods.refinement import sketch
 from petnorm_workflows.methods.similarity import entropy
 from petnorm_workflows.spatial.filters import erode
 from petnorm_workflows.spatial.grid import LATTICE, Volume
@@ -59,7 +59,7 @@ def measure_fit(
     in_brain = max(uptake(*BRAIN), 1e-3)
     normalized = standard_to_scan.pull(working, LATTICE, np.nan).data
     seen = np.isfinite(normalized)
-    second = refine(working, atlas, Transform.from_affine(position), (SKETCHILY,))
+    second = sketch(working, atlas, position)
     compared = LATTICE.points()[:, brain & seen if (brain & seen).any() else brain]
     apart_mm = np.linalg.norm(second.map(compared) - standard_to_scan.map(compared), axis=0)
     volumes = standard_to_scan.relative_volume()[brain]

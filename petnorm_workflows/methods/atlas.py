@@ -18,7 +18,7 @@ from petnorm_workflows.spatial.filters import (
     gaussian_matrices,
     smooth,
 )
-from petnorm_workflows.spatial.grid import LATTICE, Volume
+from petnorm_workflows.spatial.grid import LATTICE, Grid, Volume
 from petnorm_workflows.spatial.sampling import sample
 
 # The six classes of unified segmentation, and the regions' tissues that each takes in.
@@ -93,16 +93,32 @@ class Atlas:
         return labels
 
     @cached_property
-    def relevance(self) -> np.ndarray:
-        """How far each voxel speaks about the brain's position, from 0 to 1.
+    def brain(self) -> np.ndarray:
+        return self.probability(BRAIN) > 0.5
 
-        It fades out about 2 cm from the cranial cavity, and is low in the face and neck, whose
-        shape and uptake vary far more than the skull's.
+    @cached_property
+    def near_skull(self) -> np.ndarray:
+        """One in and about the cranial cavity, fading to zero some 2 cm from it."""
+        return np.clip((self._blurred_cavity - 0.005) / 0.03, 0, 1)
+
+    @cached_property
+    def relevance(self) -> np.ndarray:
+        """``near_skull``, but a tenth in the face and neck.
+
+        Their uptake varies so much that only a model with local gains can use them in full.
         """
-        cavity = smooth(Volume(self.probability(INTRACRANIAL), LATTICE), 24.0).data
-        _, y, z = LATTICE.points()
-        in_face = np.clip((-25 + 0.2 * y - z) / 12 + 0.5, 0, 1) * np.clip(2 - 5 * cavity, 0, 1)
-        return np.clip((cavity - 0.005) / 0.03, 0, 1) * (1 - 0.9 * in_face)
+        low = np.clip(below_skull_base_mm(LATTICE) / 12 + 0.5, 0, 1)
+        return self.near_skull * (1 - 0.9 * low * np.clip(2 - 5 * self._blurred_cavity, 0, 1))
+
+    @cached_property
+    def _blurred_cavity(self) -> np.ndarray:
+        return smooth(Volume(self.probability(INTRACRANIAL), LATTICE), 24.0).data
+
+
+def below_skull_base_mm(grid: Grid) -> np.ndarray:
+    """How far each voxel lies under a plane from the brow to the occiput."""
+    _, y, z = grid.points()
+    return -25 + 0.2 * y - z
 
 
 def to_lattice(probability: Volume) -> np.ndarray:

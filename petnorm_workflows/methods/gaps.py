@@ -1,5 +1,7 @@
 """Where a scan holds no measurement: NaN, and the zeros of padding and masking."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from petnorm_workflows.compute import REAL, in_chunks, kernel, reads, writes
@@ -24,13 +26,20 @@ def with_gaps(volume: Volume) -> Volume:
     )
 
 
-def cut_off(data: np.ndarray, head_level: float) -> np.ndarray | None:
-    """The empty voxels behind a cut through the head, which may hold anything; None if none are.
+@dataclass(frozen=True)
+class Outline:
+    """How the head ends against the empty voxels about it. Those that are neither cut off nor
+    masked are air, or stand for it, and help to place the head."""
 
-    Other empty voxels are air, or stand for it, and help to place the head's outline.
-    """
+    cut_off: np.ndarray | None = None  # behind a cut through the head: they may hold anything
+    masked: np.ndarray | None = None  # outside a mask that was laid over the scan
+
+
+def find_outline(data: np.ndarray, head_level: float) -> Outline:
     marks, bright_share = _empty_runs(data, _BRIGHT_EDGE * head_level)
-    return marks >= _CUT_OFF if 0.01 < bright_share < _MASKED_SHARE else None
+    if bright_share >= _MASKED_SHARE:
+        return Outline(masked=marks > 0)
+    return Outline(cut_off=marks >= _CUT_OFF) if bright_share > 0.01 else Outline()
 
 
 def _empty_runs(data: np.ndarray, bright: float) -> tuple[np.ndarray, float]:

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from petnorm_workflows.errors import PetnormError
-from petnorm_workflows.methods.gaps import cut_off
-from petnorm_workflows.spatial.filters import shrink
+from petnorm_workflows.methods.gaps import find_outline
+from petnorm_workflows.spatial.filters import shrink, smooth
 from petnorm_workflows.spatial.grid import Volume
 
 # Smoothed enough that the 3 mm lattice draws on every voxel, however fine the scan.
@@ -36,10 +36,14 @@ def prepare(scan: Volume) -> Volume:
         raise PetnormError(f"every voxel is {scan.data.min():g}, so there is no head in it")
     working = shrink(scan, SPACING_MM, FWHM_MM)
     level = head_level(working.data[::2, ::2, ::2])
-    unknown = cut_off(scan.data, level)
-    if unknown is not None:
-        partial = Volume(np.where(unknown, np.float32(np.nan), scan.data), scan.grid)
+    outline = find_outline(scan.data, level)
+    if outline.cut_off is not None:
+        partial = Volume(np.where(outline.cut_off, np.float32(np.nan), scan.data), scan.grid)
         working = shrink(partial, SPACING_MM, FWHM_MM)
+    if outline.masked is not None:
+        # The mask has removed what the blur spilled over its edge, and the brain would seem smaller.
+        outside = shrink(Volume(outline.masked, scan.grid), SPACING_MM, FWHM_MM).data
+        working.data[...] += 0.8 * outside * smooth(working, 6.5).data
     return Volume(working.data / np.float32(level), working.grid)
 
 

@@ -10,12 +10,28 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from petnorm_workflows.methods.atlas import Atlas
-from petnorm_workflows.methods.uptake import FINE, ROUGH, Resolution, uptake_model
+from petnorm_workflows.methods.uptake import (
+    DEPARTURE_SDS,
+    FINE,
+    ROUGH,
+    Expectation,
+    Resolution,
+    uptake_model,
+)
 from petnorm_workflows.spatial.filters import gradient_per_mm
 from petnorm_workflows.spatial.grid import LATTICE, Volume
 from petnorm_workflows.spatial.solver import CosineBasis, gauss_newton_step, normal_equations
 from petnorm_workflows.spatial.transform import Transform
 from petnorm_workflows.spatial.warp import Stiffness, Warp
+
+_DEPARTURE_REACH_MM = 22.0
+# Most scans settle in four or five steps. One with little contrast, in a short field of view, may
+# start some degrees off and take three times as many.
+_SETTLED_MM = 0.16
+_OUTLIER_SDS = 4.0  # a residual of this many standard deviations counts half
+# Much of a residual is anatomy, which no number of counts lessens. So a clean scan is trusted less,
+# and a noisy one more, than its residuals alone would say.
+_USUAL_SCALE, _SCALE_EXPONENT = 0.06, 0.7
 
 
 @dataclass(frozen=True)
@@ -23,83 +39,112 @@ class RefinementSettings:
     resolution: Resolution
     iterations: int
     stiffness: Stiffness
-    # Whether the affine takes over the deformation's linear part, which then costs nothing.
-    affine_follows: bool = False
-    # Expected size of the departures: relative uptake of grey, of white and outside the brain,
-    # then loss of cortex to fluid, and growth of the ventricles.
-    departure_sds: tuple[float, ...] = (0.2, 0.15, 0.3, 2.0, 2.0)
-    departure_reach_mm: float = 22.0
     solver_iterations: int = 24
-    outlier_sds: float = 4.0  # a residual of this many standard deviations counts half
 
 
-ROUGHLY = RefinementSettings(ROUGH, 4, Stiffness(22.0, 3.0, 1200.0), affine_follows=True)
+ROUGHLY = RefinementSettings(ROUGH, 14, Stiffness(22.0, 3.0, 3000.0, 1.0, stretching=3.5))
 # Enough to tell whether another registration is far off.
 SKETCHILY = replace(ROUGHLY, iterations=3, solver_iterations=12)
-FINELY = RefinementSettings(FINE, 3, Stiffness(15.0, 2.2, 900.0, initially_stiffer=1.0))
+FINELY = RefinementSettings(FINE, 3, Stiffness(17.0, 1.4, 50.0, 1.0, stretching=3.5))
+# Standard space is defined by SPM's registration, which is too stiff to follow anatomy closely. A
+# fit as stiff would leave misfits that bias it, so the fit is loose and is smoothed afterwards.
+_SMOOTHING_MM = 9.0
 
 
-def refine(
-    working: Volume,
-    atlas: Atlas,
-    start: Transform,
-    passes: tuple[RefinementSettings, ...] = (ROUGHLY, FINELY),
-) -> Transform:
-    for settings in passes:
-        start = _refine(settings.resolution.view(working), atlas, start, settings)
-    return start
+def refine(working: Volume, atlas: Atlas, start: Transform) -> Transform:
+    rough = _Fit(working, atlas, start, ROUGHLY)
+    rough.find_uptakes_and_affine()
+    fine = _Fit(working, atlas, rough.warp.transform(), FINELY)
+    fine.continue_from(rough)
+    fine.warp.smooth(_SMOOTHING_MM)
+    return fine.warp.transform()
 
 
-def _refine(
-    scan: Volume, atlas: Atlas, start: Transform, settings: RefinementSettings
-) -> Transform:
-    model = uptake_model(atlas, settings.resolution)
-    basis = CosineBasis(LATTICE, settings.stiffness.detail_mm, model.grid)
-    warp = Warp(start, basis)
-    departures = basis.zeros(len(settings.departure_sds))
-    departure_penalty = [
-        _matern_penalty(basis, sd, settings.departure_reach_mm) for sd in settings.departure_sds
-    ]
-    local = np.zeros(model.grid.shape, np.float32)
-    trust = np.ones(model.grid.shape, np.float32)
-    for iteration in range(settings.iterations):
-        values, weight = warp.observe(scan, model.relevance)
-        values -= local
-        expected = model.expect(model.fit_uptakes(values, weight * trust))
-        residual = values - expected.image
-        trust = _precision(residual, expected.variability, weight, settings.outlier_sds)
+def sketch(working: Volume, atlas: Atlas, affine: np.ndarray) -> Transform:
+    """A quick registration from an affine, as a second opinion on another."""
+    fit = _Fit(working, atlas, Transform.from_affine(affine), SKETCHILY)
+    fit.find_uptakes_and_affine()
+    return fit.warp.transform()
 
+
+class _Fit:
+    """The deformation, the uptakes and the departures, at one resolution."""
+
+    def __init__(
+        self, working: Volume, atlas: Atlas, start: Transform, settings: RefinementSettings
+    ) -> None:
+        self.settings, self.scan = settings, settings.resolution.view(working)
+        self.model = uptake_model(atlas, settings.resolution)
+        self.basis = CosineBasis(LATTICE, settings.stiffness.detail_mm, self.model.grid)
+        self.warp = Warp(start, self.basis)
+        self.uptakes = np.zeros(len(atlas.names))
+        self.departures = self.basis.zeros(len(DEPARTURE_SDS))
+        departure_penalties = [_matern_penalty(self.basis, sd) for sd in DEPARTURE_SDS]
+        self.penalty = np.array([*settings.stiffness.penalty(self.basis), *departure_penalties])
+
+    def find_uptakes_and_affine(self) -> None:
+        """The affine takes over the deformation's linear part, which then costs nothing."""
+        local, precision = np.float32(0), np.float32(1)
+        for _ in range(self.settings.iterations):
+            values, weight = self._observe()
+            before = self.warp.displacement
+            self.uptakes = self.model.fit_uptakes(values - local, weight * precision)
+            expected = self.model.expect(self.uptakes)
+            precision = self._step(values, weight, expected, local)
+            moved_mm = np.linalg.norm(self.warp.displacement - before, axis=0)[self.model.cavity]
+            self.warp.move_affine_part(self.model.cavity)
+            if moved_mm.mean() < _SETTLED_MM:
+                break
+            local = self._local(expected)
+
+    def continue_from(self, rougher: "_Fit") -> None:
+        """With its uptakes as they are: the departures take up what is left."""
+        self.uptakes, self.departures = rougher.uptakes, self.basis.padded(rougher.departures)
+        expected = self.model.expect(self.uptakes)
+        for _ in range(self.settings.iterations):
+            self._step(*self._observe(), expected, self._local(expected))
+
+    def _observe(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.warp.observe(self.scan, self.model.relevance)
+
+    def _local(self, expected: Expectation) -> np.ndarray:
+        """What the departures add to the image."""
+        return np.einsum("f...,f...->...", self.basis.fields(self.departures), expected.shapes)
+
+    def _step(
+        self, values: np.ndarray, weight: np.ndarray, expected: Expectation, local: np.ndarray
+    ) -> np.ndarray:
+        """One Gauss-Newton step. Gives the precision that it found for each voxel."""
+        image = expected.image + local
+        residual = values - image
+        precision = _precision(residual, expected.variability, weight)
         # The residual is the scan minus the model, so a departure enters with a minus.
-        slopes = [warp.to_slopes(gradient_per_mm(expected.image, model.grid)), -expected.shapes]
-        equations = normal_equations(basis, residual, weight * trust, np.concatenate(slopes))
-        warp_penalty = settings.stiffness.penalty(basis, iteration / settings.iterations)
-        penalty = np.array([warp_penalty] * 3 + departure_penalty)
-        coefficients = np.concatenate([warp.coefficients, departures])
+        slopes = np.concatenate([gradient_per_mm(image, self.model.grid), -expected.shapes])
+        equations = normal_equations(self.basis, residual, weight * precision, slopes)
+        coefficients = np.concatenate([self.warp.coefficients, self.departures])
         step = gauss_newton_step(
-            basis, coefficients, penalty, equations, settings.solver_iterations
+            self.basis, coefficients, self.penalty, equations, self.settings.solver_iterations
         )
-        warp.move(step[:3])
-        if settings.affine_follows:
-            warp.move_affine_part(model.cavity)
-        departures += step[3:]
-        local = np.einsum("f...,f...->...", basis.fields(departures), expected.shapes)
-    return warp.transform()
+        self.warp.move(step[:3])
+        self.departures += step[3:]
+        return precision
 
 
-def _matern_penalty(basis: CosineBasis, sd: float, reach_mm: float) -> np.ndarray:
-    """The penalty of a field whose correlation falls by e over ``reach_mm``."""
-    independent_mm3 = 1000.0  # the volume over which residuals are alike
+def _matern_penalty(basis: CosineBasis, sd: float) -> np.ndarray:
+    """The penalty of a field whose correlation falls by e over the departures' reach."""
+    independent_mm3, reach_mm = 1000.0, _DEPARTURE_REACH_MM  # residuals are alike within the first
     scale = independent_mm3 / (8 * np.pi * reach_mm**3 * sd**2)
-    return basis.penalty(scale, 2 * scale * reach_mm**2, scale * reach_mm**4)
+    penalty = basis.penalty(scale, 2 * scale * reach_mm**2, scale * reach_mm**4)
+    penalty[0, 0, 0] /= 30  # atrophy is often everywhere at once
+    return penalty
 
 
-def _precision(
-    residual: np.ndarray, variability: np.ndarray, weight: np.ndarray, outlier_sds: float
-) -> np.ndarray:
+def _precision(residual: np.ndarray, variability: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """One over each residual's variance, lowered for outliers as a Cauchy likelihood does."""
     squared = residual**2
     relative, scale = squared / variability, np.inf
     for _ in range(4):  # a lesion must not raise the variance of all the rest
-        capped = np.minimum(relative, np.float32(outlier_sds**2 * scale))
+        capped = np.minimum(relative, np.float32(_OUTLIER_SDS**2 * scale))
         scale = max(float(np.vdot(capped, weight) / max(weight.sum(), 1)), 1e-6)
-    return 1 / (scale * variability + squared / np.float32(outlier_sds**2))
+    tempering = np.float32((scale / _USUAL_SCALE) ** (1 - _SCALE_EXPONENT))
+    return tempering / (scale * variability + squared / np.float32(_OUTLIER_SDS**2))

@@ -10,12 +10,16 @@ from petnorm_workflows.methods.sparse_maps import SparseMaps
 from petnorm_workflows.spatial.filters import shrink, smooth
 from petnorm_workflows.spatial.grid import LATTICE, Volume
 
-# A usual scanner's, with the working copy's smoothing. Results hardly change from 7 to 9.
-SCANNER_FWHM_MM = 7.0
+# A usual scanner's, with the working copy's smoothing. Results hardly change from 6 to 8.
+SCANNER_FWHM_MM = 7.5
 # How hard a region's uptake is drawn to the mean of its tissue, as the volume (mm3) of data that
-# would weigh as much. Lobules of cortex are alike; the other regions of a tissue much less so.
-_PULL_MM3 = {"cortex": 16000.0}
+# would weigh as much. Lobules of cortex are alike; the other regions of a tissue less so.
+_PULL_MM3 = {"cortex": 5400.0, "grey": 1700.0}
 _WEAK_PULL_MM3 = 600.0
+# The usual size of each local departure from the atlas, in the order of ``Expectation.shapes``:
+# the relative uptake of grey, of white, outside the brain and in the fluid; then the shifts of the
+# borders between cortex and fluid, cortex and white, and white and the ventricles.
+DEPARTURE_SDS = (0.28, 0.1, 0.15, 0.24, 1.4, 2.5, 2.8)
 
 
 @dataclass(frozen=True)
@@ -53,23 +57,20 @@ def uptake_penalty(atlas: Atlas) -> np.ndarray:
 class Expectation:
     image: np.ndarray
     variability: np.ndarray  # proportional to the variance about the image
-    shapes: np.ndarray  # what one unit of each of the five local departures adds to the image
+    shapes: np.ndarray  # what one unit of each local departures adds to the image
 
 
 class UptakeModel:
     def __init__(self, atlas: Atlas, resolution: Resolution) -> None:
         step, blurred = resolution.step, blurred_maps(atlas, resolution)
         self.atlas, self.grid, self.maps = atlas, blurred.grid, SparseMaps(blurred.data)
-        self.relevance = np.ascontiguousarray(atlas.relevance[::step, ::step, ::step])
+        self.relevance = np.ascontiguousarray(atlas.near_skull[::step, ::step, ::step])
         self.penalty = uptake_penalty(atlas)
-        outside = atlas.members(("ventricle", "csf", "bone", "soft"))
-        self.outside_brain, cavity = self.maps.mix(np.array([outside, atlas.members(INTRACRANIAL)]))
+        groups = [("ventricle", "csf", "bone", "soft"), ("csf",), ("bone",), INTRACRANIAL]
+        mixed = self.maps.mix(np.array([atlas.members(tissues) for tissues in groups]))
+        self.outside_brain, self.fluid, self.bone, cavity = mixed
         self.cavity = cavity > 0.3
-        # Tissue can only turn into another where the atlas allows both.
-        surface = atlas.probability(GREY) * atlas.probability(["csf"])
-        near = [smooth(Volume(atlas.probability(t), LATTICE), 6.0) for t in (["ventricle"], BRAIN)]
-        meeting = Volume(np.array([surface, near[0].data * near[1].data]), LATTICE)
-        self.surface, self.ventricle_wall = smooth(meeting, resolution.fwhm_mm, step).data
+        self.borders = smooth(_borders(atlas), resolution.fwhm_mm, step).data
 
     def fit_uptakes(self, values: np.ndarray, weight: np.ndarray) -> np.ndarray:
         gram, target = self.maps.normal_equations(values, weight)
@@ -83,16 +84,33 @@ class UptakeModel:
         members = self.atlas.members
         mixtures = [uptakes, uptakes**2, uptakes * members(GREY), uptakes * members(["white"])]
         image, squares, grey, white = self.maps.mix(np.array(mixtures))
+        inner, outer = max(level(*INTRACRANIAL), 0.01), max(level("bone", "soft"), 0.2)
+        # With no scalp in the scan, a thin cortex cannot be told from a small head.
+        scalp = min(max(level("soft") / (0.07 * inner), 0.1), 1.0)
         shapes = [
-            grey,
-            white,
-            self.outside_brain * max(level("bone", "soft"), 0.2),
-            self.surface * (level("cortex") - level("csf")),
-            self.ventricle_wall * (level("white") - level("ventricle")),
+            *(grey, white, self.outside_brain * (scalp * outer), self.fluid * (scalp * inner)),
+            self.borders[0] * (scalp * (level("cortex") - level("csf"))),
+            self.borders[1] * (level("cortex") - level("white")),
+            self.borders[2] * (level("white") - level("ventricle")),
         ]
-        # Where regions of different uptake meet, any one head differs most from the atlas.
-        noise = 0.03 * level(*INTRACRANIAL) ** 2 + 1e-6
-        return Expectation(image, np.maximum(squares - image**2, 0) + noise, np.array(shapes))
+        # A head differs most from the atlas where regions of different uptake meet, and in the
+        # skull, whose marrow is patchy. The rest is noise, which grows with the uptake.
+        mixing = (squares - image**2) ** 2 * (10 / inner**2)
+        noise = 0.02 * inner * (np.abs(image) + 0.28 * inner)
+        return Expectation(image, mixing + 0.5 * outer**2 * self.bone + noise, np.array(shapes))
+
+
+@shared
+def _borders(atlas: Atlas) -> Volume:
+    """Where one tissue can turn into another, because the atlas allows both."""
+    probability = atlas.probability
+    near = [smooth(Volume(probability(t), LATTICE), 6.0).data for t in (["ventricle"], BRAIN)]
+    borders = [
+        probability(GREY) * probability(["csf"]),
+        probability(["cortex"]) * probability(["white"]),
+        near[0] * near[1],
+    ]
+    return Volume(np.array(borders), LATTICE)
 
 
 uptake_model = shared(UptakeModel)

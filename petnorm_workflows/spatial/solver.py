@@ -38,6 +38,11 @@ class CosineBasis:
         return [np.pi * np.arange(int(size / self.detail_mm) + 1) / size for size in lengths_mm]
 
     @cached_property
+    def squared_frequencies(self) -> np.ndarray:
+        """Along each axis, for each coefficient."""
+        return np.array(np.meshgrid(*self.frequencies, indexing="ij")) ** 2
+
+    @cached_property
     def matrices(self) -> list[np.ndarray]:
         offsets = self.grid.voxel_to_world[:3, 3] - self.box.voxel_to_world[:3, 3]
         offsets = offsets + self.box.spacing_mm / 2
@@ -63,6 +68,12 @@ class CosineBasis:
     def zeros(self, fields: int) -> np.ndarray:
         return np.zeros((fields, *map(len, self.frequencies)), np.float32)
 
+    def padded(self, coefficients: np.ndarray) -> np.ndarray:
+        """The same fields, from the coefficients of a basis with less detail over the same box."""
+        padded = self.zeros(len(coefficients))
+        padded[tuple(map(slice, coefficients.shape))] = coefficients
+        return padded
+
     def fields(self, coefficients: np.ndarray) -> np.ndarray:
         return apply_separable(coefficients, self.matrices)
 
@@ -80,8 +91,7 @@ class CosineBasis:
 
     def penalty(self, size: float = 0.0, membrane: float = 0.0, bending: float = 0.0) -> np.ndarray:
         """Per coefficient, the weight that integrates a field's squared value, slope and bend."""
-        x, y, z = (frequencies**2 for frequencies in self.frequencies)
-        squared = x[:, None, None] + y[:, None] + z
+        squared = self.squared_frequencies.sum(0)
         box_mm3 = np.prod(self.box.shape) * self.box.voxel_mm3
         return (box_mm3 * (size + membrane * squared + bending * squared**2)).astype(np.float32)
 

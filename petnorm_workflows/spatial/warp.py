@@ -21,11 +21,14 @@ class Stiffness:
     membrane: float
     bending: float
     initially_stiffer: float = 10.0
+    stretching: float = 1.0  # how many times more it costs than shearing, as in an elastic solid
 
-    def penalty(self, basis: CosineBasis, progress: float) -> np.ndarray:
+    def penalty(self, basis: CosineBasis, progress: float = 1.0) -> np.ndarray:
         """Relaxed over the first half of a fit, so that large shapes settle before small ones."""
         factor = self.initially_stiffer ** max(0.0, 1 - 2 * progress)
-        return basis.penalty(membrane=factor * self.membrane, bending=factor * self.bending)
+        penalty = basis.penalty(membrane=factor * self.membrane, bending=factor * self.bending)
+        lengthwise = basis.squared_frequencies / (basis.squared_frequencies.sum(0) + 1e-12)
+        return (penalty * (1 + (self.stretching - 1) * lengthwise)).astype(np.float32)
 
 
 class Warp:
@@ -44,6 +47,10 @@ class Warp:
         self._displacement = Volume(self.basis.fields(coefficients), self.basis.grid)
         self.relative_volume = jacobian_determinant(self._displacement)
 
+    @property
+    def displacement(self) -> np.ndarray:
+        return self._displacement.data
+
     def move(self, step: np.ndarray) -> None:
         """Add ``step`` to the coefficients, halved as often as it takes not to fold."""
         before = self.coefficients
@@ -52,6 +59,11 @@ class Warp:
             if self.relative_volume.min() >= LEAST_RELATIVE_VOLUME:
                 return
         self._adopt(before)
+
+    def smooth(self, length_mm: float) -> None:
+        """Damp the waves that are short against 2 pi times that length."""
+        damping = 1 + length_mm**2 * self.basis.squared_frequencies.sum(0)
+        self._restart((self.coefficients / damping).astype(np.float32))
 
     def move_affine_part(self, mask: np.ndarray) -> None:
         """Hand the affine that best fits the displacement within ``mask`` over to ``affine``."""
