@@ -16,10 +16,10 @@ from petnorm_workflows.spatial.filters import dilate, shrink, smooth
 from petnorm_workflows.spatial.grid import LATTICE, Grid, Volume, apply_affine, make_affine
 from petnorm_workflows.spatial.sampling import sample
 from petnorm_workflows.spatial.transform import Transform
-from petnorm_workflows.spatial.warp import Stiffness
+from petnorm_workflows.spatial.warp import ELASTIC, Stiffness
 
 SEGMENTATION = unified.SegmentationSettings(
-    1, 24, Stiffness(12.0, membrane=1.5, bending=500.0), warm_up=4, bias_bending=1e6
+    1, 14, Stiffness(15.0, 1.0, 300.0, stretching=ELASTIC), warm_up=3, bias_bending=1e6
 )
 _SLAB_VOXELS = 10**6
 
@@ -43,7 +43,7 @@ def segment_t1(t1: Volume, atlas: Atlas) -> SegmentedT1:
         working,
         atlas.tissue_maps,
         unified.TISSUE_GAUSSIANS,
-        atlas.relevance,
+        atlas.near_skull,
         Transform.from_affine(position),
         SEGMENTATION,
     )
@@ -81,7 +81,7 @@ def coregister(pet: Volume, pet_position: np.ndarray, t1: SegmentedT1, atlas: At
     centred_to_pet = make_affine(turn, in_pet)
     centred_to_t1 = make_affine(np.eye(3), in_t1)
     for step, fwhm_mm in ((2, 5.0), (1, 0.0)):
-        relevance = atlas.relevance[::step, ::step, ::step]
+        relevance = atlas.near_skull[::step, ::step, ::step]
         fixed = smooth(t1.normalized, fwhm_mm, step).data[relevance > 0]
         points = t1.standard_to_t1.map_grid(LATTICE.every(step))[:, relevance > 0]
         points = apply_affine(np.linalg.inv(centred_to_t1), points)

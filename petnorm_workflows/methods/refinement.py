@@ -22,7 +22,7 @@ from petnorm_workflows.spatial.filters import gradient_per_mm
 from petnorm_workflows.spatial.grid import LATTICE, Volume
 from petnorm_workflows.spatial.solver import CosineBasis, gauss_newton_step, normal_equations
 from petnorm_workflows.spatial.transform import Transform
-from petnorm_workflows.spatial.warp import Stiffness, Warp
+from petnorm_workflows.spatial.warp import ELASTIC, Stiffness, Warp
 
 _DEPARTURE_REACH_MM = 22.0
 # Most scans settle in four or five steps. One with little contrast, in a short field of view, may
@@ -42,10 +42,10 @@ class RefinementSettings:
     solver_iterations: int = 24
 
 
-ROUGHLY = RefinementSettings(ROUGH, 14, Stiffness(22.0, 3.0, 3000.0, 1.0, stretching=3.5))
+ROUGHLY = RefinementSettings(ROUGH, 14, Stiffness(22.0, 3.0, 3000.0, 1.0, ELASTIC))
 # Enough to tell whether another registration is far off.
 SKETCHILY = replace(ROUGHLY, iterations=3, solver_iterations=12)
-FINELY = RefinementSettings(FINE, 3, Stiffness(17.0, 1.4, 50.0, 1.0, stretching=3.5))
+FINELY = RefinementSettings(FINE, 3, Stiffness(17.0, 1.4, 50.0, 1.0, ELASTIC))
 # Standard space is defined by SPM's registration, which is too stiff to follow anatomy closely. A
 # fit as stiff would leave misfits that bias it, so the fit is loose and is smoothed afterwards.
 _SMOOTHING_MM = 9.0

@@ -13,7 +13,7 @@ from petnorm_workflows.methods.mixture import Mixture, Priors, weigh_evidence
 from petnorm_workflows.spatial.grid import LATTICE, Volume
 from petnorm_workflows.spatial.solver import CosineBasis, gauss_newton_step, normal_equations
 from petnorm_workflows.spatial.transform import Transform
-from petnorm_workflows.spatial.warp import Stiffness, Warp
+from petnorm_workflows.spatial.warp import ELASTIC, Stiffness, Warp
 
 # Grey, white, fluid, bone, soft tissue and air, as in SPM12.
 TISSUE_GAUSSIANS = (1, 1, 2, 3, 4, 2)
@@ -24,13 +24,13 @@ class SegmentationSettings:
     step: int  # lattice voxels between samples
     iterations: int
     stiffness: Stiffness
-    warm_up: int = 2  # passes that fit the intensities only
+    warm_up: int = 1  # passes that fit the intensities only
     bias_detail_mm: float = 30.0  # half of SPM's 60 mm cutoff, as a half wave
     bias_bending: float = 1e5
 
 
-COARSE = SegmentationSettings(2, 5, Stiffness(detail_mm=25.0, membrane=3.0, bending=1500.0))
-FINAL = SegmentationSettings(2, 6, Stiffness(detail_mm=20.0, membrane=3.0, bending=1200.0))
+COARSE = SegmentationSettings(2, 3, Stiffness(25.0, 1.7, 900.0, stretching=ELASTIC))
+FINAL = SegmentationSettings(2, 4, Stiffness(20.0, 1.7, 700.0, stretching=ELASTIC))
 
 
 @dataclass(frozen=True)

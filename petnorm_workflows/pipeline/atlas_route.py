@@ -29,7 +29,7 @@ def segment_coarsely(pet: StaticImage, fit: Fit, atlas_file: Path | None) -> Fit
         pet.working,
         atlas.tissue_maps,
         unified.TISSUE_GAUSSIANS,
-        atlas.relevance,
+        atlas.near_skull,
         fit.standard_to_scan,
         unified.COARSE,
     )
@@ -52,7 +52,7 @@ def register_finally(
         pet.working,
         atlas.merged(adaptive_atlas.classes),
         [1] * len(adaptive_atlas.classes),
-        atlas.relevance,
+        atlas.near_skull,
         Transform.from_affine(fit.standard_to_scan.affine),
         unified.FINAL,
     )

@@ -11,6 +11,7 @@ from petnorm_workflows.spatial.transform import Transform, jacobian_determinant
 
 # Well above zero, so that the field cannot fold between the voxels where it is checked.
 LEAST_RELATIVE_VOLUME = 0.15
+ELASTIC = 3.5  # the cost of stretching that makes a deformation most like SPM's
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Stiffness:
     membrane: float
     bending: float
     initially_stiffer: float = 10.0
-    stretching: float = 1.0  # how many times more it costs than shearing, as in an elastic solid
+    stretching: float = 1.0  # how many times more it costs than shearing
 
     def penalty(self, basis: CosineBasis, progress: float = 1.0) -> np.ndarray:
         """Relaxed over the first half of a fit, so that large shapes settle before small ones."""
