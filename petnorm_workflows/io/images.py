@@ -139,7 +139,7 @@ def to_nifti(volume: Volume) -> nib.Nifti1Image:
 
 
 def new_nifti(data: np.ndarray, grid: Grid) -> nib.Nifti1Image:
-    image = nib.Nifti1Image(data, grid.voxel_to_world)
+    image = nib.Nifti1Image(np.asfortranarray(data), grid.voxel_to_world)  # as it will be written
     image.set_qform(grid.voxel_to_world, "aligned")
     image.set_sform(grid.voxel_to_world, "aligned")
     image.header.set_xyzt_units("mm")

@@ -8,6 +8,7 @@ from petnorm_workflows.compute import shared
 from petnorm_workflows.methods.atlas import BRAIN, INTRACRANIAL, Atlas
 from petnorm_workflows.methods.linear_fit import explained_share, oddness
 from petnorm_workflows.methods.positioning import Level
+from petnorm_workflows.methods.preparation import WorkingCopy
 from petnorm_workflows.methods.refinement import sketch
 from petnorm_workflows.methods.similarity import entropy
 from petnorm_workflows.spatial.filters import erode
@@ -35,10 +36,10 @@ class FitMeasures:
 
 
 def measure_fit(
-    working: Volume, atlas: Atlas, standard_to_scan: Transform, position: np.ndarray
+    working: WorkingCopy, atlas: Atlas, standard_to_scan: Transform, position: np.ndarray
 ) -> FitMeasures:
     """``position`` is the affine of positioning, from which a second opinion starts."""
-    brain, skull = _masks(atlas)
+    brain, skull = atlas.brain, _within_skull(atlas)
     level = Level.fine(working, atlas)
     points = level.model.points
     within = sample(Volume(skull, LATTICE), points) > 0.5
@@ -60,8 +61,7 @@ def measure_fit(
     normalized = standard_to_scan.pull(working, LATTICE, np.nan).data
     seen = np.isfinite(normalized)
     second = sketch(working, atlas, position)
-    compared = LATTICE.points()[:, brain & seen if (brain & seen).any() else brain]
-    apart_mm = np.linalg.norm(second.map(compared) - standard_to_scan.map(compared), axis=0)
+    apart_mm = np.linalg.norm(second.map_grid(LATTICE) - standard_to_scan.map_grid(LATTICE), axis=0)
     volumes = standard_to_scan.relative_volume()[brain]
     return FitMeasures(
         explained_variance=explained[0],
@@ -69,7 +69,7 @@ def measure_fit(
         fluid_to_brain=min(uptake("ventricle"), uptake("csf")) / in_brain,
         air_to_brain=uptake("air") / in_brain,
         mutual_information=mutual_information(normalized, atlas),
-        second_opinion_mm=float(apart_mm.mean()),
+        second_opinion_mm=float(apart_mm[brain & seen if (brain & seen).any() else brain].mean()),
         second_opinion_explained=explain(second)[2][1],
         jacobian_min=float(volumes.min()),
         jacobian_max=float(volumes.max()),
@@ -80,10 +80,9 @@ def measure_fit(
 
 
 @shared
-def _masks(atlas: Atlas) -> tuple[np.ndarray, np.ndarray]:
-    """The brain, and the cranial cavity short of its wall."""
-    cavity = atlas.probability(INTRACRANIAL) > 0.9
-    return atlas.probability(BRAIN) > 0.5, erode(cavity)
+def _within_skull(atlas: Atlas) -> np.ndarray:
+    """The cranial cavity, short of its wall."""
+    return erode(atlas.probability(INTRACRANIAL) > 0.9)
 
 
 def mutual_information(normalized: np.ndarray, atlas: Atlas) -> float:
@@ -91,7 +90,7 @@ def mutual_information(normalized: np.ndarray, atlas: Atlas) -> float:
 
     It is taken within the skull, over 32 intensity bins of equal counts.
     """
-    used = _masks(atlas)[1] & np.isfinite(normalized)
+    used = _within_skull(atlas) & np.isfinite(normalized)
     if not used.any():
         return 0.0
     values = normalized[used]

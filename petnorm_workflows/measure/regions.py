@@ -37,12 +37,16 @@ class Region:
     def mean(self, image: np.ndarray) -> tuple[float, float]:
         """The mean over the voxels that are not NaN, and their share of the region."""
         values = image.take(self.voxels)
-        seen = np.isfinite(values)
-        weights = self.weights[seen].astype(float)
-        coverage = float(weights.sum() / max(self.weights.sum(dtype=float), 1e-30))
+        unseen = ~np.isfinite(values)
+        values[unseen] = 0
+        coverage = max(1 - float(self._shares[unseen].sum()), 0.0) if len(values) else 0.0
         if coverage < LEAST_COVERAGE:
             return np.nan, coverage
-        return float(weights @ values[seen] / weights.sum()), coverage
+        return float(self._shares @ values) / coverage, coverage
+
+    @cached_property
+    def _shares(self) -> np.ndarray:
+        return self.weights / self.weights.sum(dtype=float)
 
     def mask(self) -> np.ndarray:
         """The voxels that are more in the region than not."""

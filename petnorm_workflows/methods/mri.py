@@ -9,7 +9,7 @@ from petnorm_workflows.methods.atlas import BRAIN, Atlas
 from petnorm_workflows.methods.mixture import class_posteriors
 from petnorm_workflows.methods.parametric import Problem, affine_modes
 from petnorm_workflows.methods.positioning import BRAIN_CENTRE_MM, find_position
-from petnorm_workflows.methods.preparation import finite, head_level
+from petnorm_workflows.methods.preparation import WorkingCopy, finite, head_level
 from petnorm_workflows.methods.similarity import MutualInformation
 from petnorm_workflows.spatial.affine import RIGID, nearest_rotation, step_matrix
 from petnorm_workflows.spatial.filters import dilate, shrink, smooth
@@ -37,7 +37,7 @@ def segment_t1(t1: Volume, atlas: Atlas) -> SegmentedT1:
     t1 = finite(t1)
     sharp = shrink(t1, 1.5, 1.5)
     scale = np.float32(1 / head_level(sharp.data))
-    working = Volume(sharp.data * scale, sharp.grid)
+    working = WorkingCopy(sharp.data * scale, sharp.grid)
     position = find_position(working, atlas, np.eye(3))
     found = unified.segment(
         working,

@@ -9,7 +9,7 @@ from petnorm_workflows.compute import shared
 from petnorm_workflows.methods import linear_fit
 from petnorm_workflows.methods.atlas import Atlas
 from petnorm_workflows.methods.linear_fit import AffineFit, LinearModel
-from petnorm_workflows.methods.preparation import tamed
+from petnorm_workflows.methods.preparation import WorkingCopy
 from petnorm_workflows.methods.uptake import ROUGH, blurred_maps, uptake_penalty
 from petnorm_workflows.spatial.affine import AFFINE, RIGID, nearest_rotation, rotation
 from petnorm_workflows.spatial.filters import shrink, smooth
@@ -24,19 +24,19 @@ _DOUBTFUL_MERIT = 1.8
 _COARSER_MM = 12.0
 
 
-def find_position(working: Volume, atlas: Atlas, upright: np.ndarray) -> np.ndarray:
-    """The affine from standard space to a scan that ``prepare`` has been applied to.
+def find_position(working: WorkingCopy, atlas: Atlas, upright: np.ndarray) -> np.ndarray:
+    """The affine from standard space to the scan.
 
     The columns of ``upright`` are the head's right, front and top in the scan's world, as far as
     they are known. If the fit is poor, every other way that the head could lie is tried.
     """
     fine = Level.fine(working, atlas)
-    coarse = Level(shrink(fine.scan, 5.0, _COARSER_MM), region_model(atlas, True))
+    coarse = Level(shrink(fine.scan, 5.0, _COARSER_MM), coarse_model(atlas))
 
     def best_from(starts: list[np.ndarray], steps: int, finalists: int) -> AffineFit:
         ranked = coarse.rank(starts, RIGID, steps)[:finalists]
-        best = coarse.rank([fit.affine for fit in ranked], AFFINE, 8)[0]
-        return fine.rank([best.affine], AFFINE, 5)[0]
+        best = coarse.rank([fit.affine for fit in ranked], AFFINE, 5)[0]
+        return fine.rank([best.affine], AFFINE, 4)[0]
 
     best = best_from(_starts(coarse.scan, [upright], _PITCHES_DEGREES, _REACHES_MM), 5, 3)
     if fine.merit(best) < _DOUBTFUL_MERIT:
@@ -90,8 +90,8 @@ class Level:
     model: LinearModel
 
     @staticmethod
-    def fine(working: Volume, atlas: Atlas) -> "Level":
-        return Level(tamed(ROUGH.view(working)), region_model(atlas, False))
+    def fine(working: WorkingCopy, atlas: Atlas) -> "Level":
+        return Level(working.tamed, fine_model(atlas))
 
     def rank(self, starts: list[np.ndarray], parameters: int, steps: int) -> list[AffineFit]:
         """A fit from each start, best first."""
@@ -106,9 +106,15 @@ class Level:
 
 
 @shared
-def region_model(atlas: Atlas, coarse: bool) -> LinearModel:
-    maps, step = blurred_maps(atlas, ROUGH), ROUGH.step
-    relevance, penalty = atlas.relevance[::step, ::step, ::step], 0.2 * uptake_penalty(atlas)
-    if coarse:
-        return LinearModel.of(smooth(maps, _COARSER_MM), relevance, 2, penalty)
-    return LinearModel.of(maps, relevance, 1, penalty)
+def fine_model(atlas: Atlas) -> LinearModel:
+    return _model(atlas, blurred_maps(atlas, ROUGH), 1)
+
+
+@shared
+def coarse_model(atlas: Atlas) -> LinearModel:
+    return _model(atlas, smooth(blurred_maps(atlas, ROUGH), _COARSER_MM), 2)
+
+
+def _model(atlas: Atlas, maps: Volume, step: int) -> LinearModel:
+    relevance = atlas.relevance[:: ROUGH.step, :: ROUGH.step, :: ROUGH.step]
+    return LinearModel.of(maps, relevance, step, 0.2 * uptake_penalty(atlas))

@@ -12,7 +12,22 @@ from petnorm_workflows.spatial.grid import Volume
 
 # Smoothed enough that the 3 mm lattice draws on every voxel, however fine the scan.
 SPACING_MM, FWHM_MM = 2.0, 3.0
+ROUGH_FWHM_MM = 4.0  # further smoothing, for fits that sample every 6 mm
 _MOST_SPIKES = 100
+
+
+@dataclass(frozen=True, eq=False)
+class WorkingCopy(Volume):
+    """Lightly smoothed, scaled so that the head averages about one, and NaN where it is cut off."""
+
+    @cached_property
+    def rough(self) -> Volume:
+        return shrink(self, 0.7 * ROUGH_FWHM_MM, ROUGH_FWHM_MM)
+
+    @cached_property
+    def tamed(self) -> Volume:
+        """Rough, with hot spots and nuclei compressed so that they do not outweigh the outline."""
+        return Volume(2.5 * np.tanh(self.rough.data / np.float32(2.5)), self.rough.grid)
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,15 +37,11 @@ class StaticImage:
     volume: Volume
 
     @cached_property
-    def working(self) -> Volume:
+    def working(self) -> WorkingCopy:
         return prepare(self.volume)
 
 
-def prepare(scan: Volume) -> Volume:
-    """A lightly smoothed copy, scaled so that the head averages about one.
-
-    It is NaN where the head has been cut off and the rest of the image padded.
-    """
+def prepare(scan: Volume) -> WorkingCopy:
     scan = finite(scan)
     if scan.data.min() == scan.data.max():
         raise PetnormError(f"every voxel is {scan.data.min():g}, so there is no head in it")
@@ -44,12 +55,7 @@ def prepare(scan: Volume) -> Volume:
         # The mask has removed what the blur spilled over its edge, and the brain would seem smaller.
         outside = shrink(Volume(outline.masked, scan.grid), SPACING_MM, FWHM_MM).data
         working.data[...] += 0.8 * outside * smooth(working, 6.5).data
-    return Volume(working.data / np.float32(level), working.grid)
-
-
-def tamed(working: Volume) -> Volume:
-    """With hot spots and nuclei compressed, so that they do not outweigh the brain's outline."""
-    return Volume(2.5 * np.tanh(working.data / np.float32(2.5)), working.grid)
+    return WorkingCopy(working.data / np.float32(level), working.grid)
 
 
 def finite(volume: Volume) -> Volume:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from petnorm_workflows.methods.atlas import Atlas
+from petnorm_workflows.methods.preparation import WorkingCopy
 from petnorm_workflows.methods.uptake import (
     DEPARTURE_SDS,
     FINE,
@@ -19,7 +20,7 @@ from petnorm_workflows.methods.uptake import (
     uptake_model,
 )
 from petnorm_workflows.spatial.filters import gradient_per_mm
-from petnorm_workflows.spatial.grid import LATTICE, Volume
+from petnorm_workflows.spatial.grid import LATTICE
 from petnorm_workflows.spatial.solver import CosineBasis, gauss_newton_step, normal_equations
 from petnorm_workflows.spatial.transform import Transform
 from petnorm_workflows.spatial.warp import ELASTIC, Stiffness, Warp
@@ -39,19 +40,19 @@ class RefinementSettings:
     resolution: Resolution
     iterations: int
     stiffness: Stiffness
-    solver_iterations: int = 24
+    solver_iterations: int
 
 
-ROUGHLY = RefinementSettings(ROUGH, 14, Stiffness(22.0, 3.0, 3000.0, 1.0, ELASTIC))
+ROUGHLY = RefinementSettings(ROUGH, 14, Stiffness(22.0, 3.0, 3000.0, 1.0, ELASTIC), 20)
 # Enough to tell whether another registration is far off.
 SKETCHILY = replace(ROUGHLY, iterations=3, solver_iterations=12)
-FINELY = RefinementSettings(FINE, 3, Stiffness(17.0, 1.4, 50.0, 1.0, ELASTIC))
+FINELY = RefinementSettings(FINE, 3, Stiffness(18.0, 1.4, 50.0, 1.0, ELASTIC), 14)
 # Standard space is defined by SPM's registration, which is too stiff to follow anatomy closely. A
 # fit as stiff would leave misfits that bias it, so the fit is loose and is smoothed afterwards.
 _SMOOTHING_MM = 9.0
 
 
-def refine(working: Volume, atlas: Atlas, start: Transform) -> Transform:
+def refine(working: WorkingCopy, atlas: Atlas, start: Transform) -> Transform:
     rough = _Fit(working, atlas, start, ROUGHLY)
     rough.find_uptakes_and_affine()
     fine = _Fit(working, atlas, rough.warp.transform(), FINELY)
@@ -60,7 +61,7 @@ def refine(working: Volume, atlas: Atlas, start: Transform) -> Transform:
     return fine.warp.transform()
 
 
-def sketch(working: Volume, atlas: Atlas, affine: np.ndarray) -> Transform:
+def sketch(working: WorkingCopy, atlas: Atlas, affine: np.ndarray) -> Transform:
     """A quick registration from an affine, as a second opinion on another."""
     fit = _Fit(working, atlas, Transform.from_affine(affine), SKETCHILY)
     fit.find_uptakes_and_affine()
@@ -71,7 +72,7 @@ class _Fit:
     """The deformation, the uptakes and the departures, at one resolution."""
 
     def __init__(
-        self, working: Volume, atlas: Atlas, start: Transform, settings: RefinementSettings
+        self, working: WorkingCopy, atlas: Atlas, start: Transform, settings: RefinementSettings
     ) -> None:
         self.settings, self.scan = settings, settings.resolution.view(working)
         self.model = uptake_model(atlas, settings.resolution)
@@ -116,10 +117,10 @@ class _Fit:
     ) -> np.ndarray:
         """One Gauss-Newton step. Gives the precision that it found for each voxel."""
         image = expected.image + local
-        residual = values - image
+        residual = image - values
         precision = _precision(residual, expected.variability, weight)
-        # The residual is the scan minus the model, so a departure enters with a minus.
-        slopes = np.concatenate([gradient_per_mm(image, self.model.grid), -expected.shapes])
+        # Of the model minus the scan, which a move of the scan changes by minus its gradient.
+        slopes = np.concatenate([gradient_per_mm(-image, self.model.grid), expected.shapes])
         equations = normal_equations(self.basis, residual, weight * precision, slopes)
         coefficients = np.concatenate([self.warp.coefficients, self.departures])
         step = gauss_newton_step(

@@ -6,8 +6,9 @@ import numpy as np
 
 from petnorm_workflows.compute import shared
 from petnorm_workflows.methods.atlas import BRAIN, GREY, INTRACRANIAL, Atlas
+from petnorm_workflows.methods.preparation import ROUGH_FWHM_MM, WorkingCopy
 from petnorm_workflows.methods.sparse_maps import SparseMaps
-from petnorm_workflows.spatial.filters import shrink, smooth
+from petnorm_workflows.spatial.filters import smooth
 from petnorm_workflows.spatial.grid import LATTICE, Volume
 
 # A usual scanner's, with the working copy's smoothing. Results hardly change from 6 to 8.
@@ -31,12 +32,11 @@ class Resolution:
     def fwhm_mm(self) -> float:
         return float(np.hypot(SCANNER_FWHM_MM, self.smoothing_mm))
 
-    def view(self, working: Volume) -> Volume:
-        width_mm = self.smoothing_mm
-        return shrink(working, 0.7 * width_mm, width_mm) if width_mm else working
+    def view(self, working: WorkingCopy) -> Volume:
+        return working.rough if self.smoothing_mm else working
 
 
-FINE, ROUGH = Resolution(1, 0.0), Resolution(2, 4.0)
+FINE, ROUGH = Resolution(1, 0.0), Resolution(2, ROUGH_FWHM_MM)
 
 
 @shared

@@ -1,6 +1,7 @@
 """The stages that carry the scan into each output space, and the regions into the scan's."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,9 @@ from petnorm_workflows.spatial.filters import smooth
 from petnorm_workflows.spatial.grid import LATTICE, STANDARD_GRID, Grid, Volume
 from petnorm_workflows.spatial.sampling import sample, sample_labels
 from petnorm_workflows.spatial.transform import Transform
+
+# The deformations are smooth enough that a round trip still closes to 0.1 mm.
+_INVERSE_SPACING_MM = 4.5
 
 
 def resample(
@@ -72,22 +76,26 @@ def _pull_average(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The image to write, with zero beyond the field of view as in ITK, and the one to measure."""
     used = np.flatnonzero(acquisition.frame_weights).tolist()
-    totals = np.zeros((2, *points.shape[1:]), np.float32)
+    totals: list[np.ndarray] = []
     for index, pair in zip(used, pull_frames(scan, acquisition, points, used), strict=True):
-        for total, values in zip(totals, pair, strict=True):
+        for values, total in zip_longest(pair, totals):
             values *= np.float32(acquisition.frame_weights[index])
-            total += values
-    return zero_gaps(totals[0]), totals[1]
+            if total is not None:
+                values += total
+        totals = list(pair)
+    return _zero_gaps(totals[0]), totals[1]
 
 
-def zero_gaps(values: np.ndarray) -> np.ndarray:
-    return np.where(np.isnan(values), np.float32(0), values)
+def _zero_gaps(values: np.ndarray) -> np.ndarray:
+    """In place."""
+    values[np.isnan(values)] = 0
+    return values
 
 
 def _frame_files(scan: Scan, acquisition: Acquisition, fit: Fit, points: np.ndarray) -> Derivatives:
     frames = np.empty((*STANDARD_GRID.shape, scan.frame_count), np.float32, order="F")
     for index, pair in enumerate(pull_frames(scan, acquisition, points, range(scan.frame_count))):
-        frames[..., index] = zero_gaps(pair[0])
+        frames[..., index] = _zero_gaps(pair[0])
     timing = {}
     if acquisition.frame_minutes:
         starts, ends = 60 * np.array(acquisition.frame_minutes).T
@@ -101,7 +109,7 @@ def _field_grid(scan: Scan, standard_to_scan: Transform) -> Grid:
     """Over the scan, and over wherever the standard box lands, so that every round trip closes."""
     landed = standard_to_scan.map(LATTICE.every(6).points()).reshape(3, -1)
     axes = nearest_rotation(scan.grid.voxel_to_world)
-    return Grid.around(np.hstack([scan.grid.corners(), landed]), axes, 3.0)
+    return Grid.around(np.hstack([scan.grid.corners(), landed]), axes, _INVERSE_SPACING_MM)
 
 
 def _transform_files(
@@ -128,7 +136,7 @@ def suvr_image_files(
 ) -> Derivatives:
     if measurements.reference_mean is None:
         return {}
-    data = zero_gaps(measured.data) / np.float32(measurements.reference_mean)
+    data = _zero_gaps(measured.data / np.float32(measurements.reference_mean))
     ending = names.image_ending(f"{acquisition.desc}Suvr", space)
     fields |= {"Units": "1", "ReferenceRegion": measurements.reference}
     return with_sidecar(ending, new_nifti(data, measured.grid), acquisition, fit, **fields)

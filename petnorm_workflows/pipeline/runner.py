@@ -9,7 +9,7 @@ from petnorm_workflows.errors import PetnormError, cause_of
 from petnorm_workflows.measure.regions import packaged_regions
 from petnorm_workflows.methods.atlas import load_atlas
 from petnorm_workflows.methods.merging import find_interiors
-from petnorm_workflows.methods.positioning import region_model
+from petnorm_workflows.methods.positioning import coarse_model, fine_model
 from petnorm_workflows.methods.uptake import FINE, ROUGH, uptake_model
 from petnorm_workflows.pipeline import provenance, records
 from petnorm_workflows.pipeline.records import Job, Record
@@ -36,8 +36,8 @@ def run_stages(inputs: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
 def _prepare_tables() -> None:
     """What later stages need, made while the first ones keep only one core busy."""
     atlas = load_atlas()
-    region_model(atlas, False)
-    region_model(atlas, True)
+    fine_model(atlas)
+    coarse_model(atlas)
     find_interiors(atlas)
     packaged_regions()
     provenance.software_versions()

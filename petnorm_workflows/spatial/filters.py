@@ -32,12 +32,6 @@ def _gaussian_rows(length: int, centres: np.ndarray, fwhm_voxels: float) -> np.n
     return (rows / rows.sum(1, keepdims=True)).astype(np.float32)
 
 
-def linear_rows(length: int, indices: np.ndarray) -> np.ndarray:
-    """Rows that interpolate at the indices, with the edge values continued outward."""
-    distances = np.abs(np.clip(indices, 0, length - 1)[:, None] - np.arange(length))
-    return np.maximum(1 - distances, 0).astype(np.float32)
-
-
 def _average(data: np.ndarray, matrices: Sequence[np.ndarray], least_share: float) -> np.ndarray:
     """Weighted means of the voxels that are not NaN; NaN where too few of those take part."""
     data = np.asarray(data, np.float32)

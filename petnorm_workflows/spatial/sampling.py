@@ -5,53 +5,25 @@ import numpy as np
 from petnorm_workflows.compute import FLAG, REAL, in_chunks, inline, kernel, reads, writes
 from petnorm_workflows.spatial.grid import Grid, Volume, apply_affine
 
-
-@inline
-def _neighbours(index: float, length: int) -> tuple[np.uint64, np.uint64, np.float32]:
-    # Unsigned indices spare numba its check for negative ones. A NaN index goes to the first voxel.
-    clamped = min(index, length - 1.0) if index > 0.0 else 0.0
-    below = int(clamped)
-    return np.uint64(below), np.uint64(min(below + 1, length - 1)), np.float32(clamped - below)
+_BATCH = 512  # points whose cells are found together, which the compiler does eight at a time
 
 
 @inline
-def _mix(low: np.float32, high: np.float32, share: np.float32) -> np.float32:
-    return low + share * (high - low)
+def _locate(index: np.float32, length: int) -> tuple[np.int32, np.float32, bool]:
+    """The voxel below an index, the way to the next, and whether the index is within the volume."""
+    zero, half, last = np.float32(0), np.float32(0.5), np.float32(length - 1)
+    clamped = index if index > zero else zero  # also for NaN
+    clamped = clamped if clamped < last else last
+    below = np.floor(clamped if clamped < last - half else max(last - half, zero))
+    return np.int32(below), clamped - below, (index >= -half) & (index < last + half)
 
 
 @inline
-def cell_at(data: np.ndarray, i: float, j: float, k: float) -> tuple:
-    """The voxels about a continuous index, with the edge values continued outward."""
-    _, nx, ny, nz = data.shape
-    return _neighbours(i, nx), _neighbours(j, ny), _neighbours(k, nz)
+def _between(values: np.ndarray, at: np.uint64, stride: np.uint64, share: np.float32) -> np.float32:
+    return values[at] + share * (values[at + stride] - values[at])
 
 
-@inline
-def interpolate(data: np.ndarray, c: int, cell: tuple) -> np.float32:
-    (i0, i1, fi), (j0, j1, fj), (k0, k1, fk) = cell
-    low = _mix(
-        _mix(data[c, i0, j0, k0], data[c, i0, j0, k1], fk),
-        _mix(data[c, i0, j1, k0], data[c, i0, j1, k1], fk),
-        fj,
-    )
-    high = _mix(
-        _mix(data[c, i1, j0, k0], data[c, i1, j0, k1], fk),
-        _mix(data[c, i1, j1, k0], data[c, i1, j1, k1], fk),
-        fj,
-    )
-    return _mix(low, high, fi)
-
-
-@inline
-def map_point(m: np.ndarray, x: float, y: float, z: float) -> tuple[float, float, float]:
-    return (
-        m[0, 0] * x + m[0, 1] * y + m[0, 2] * z + m[0, 3],
-        m[1, 0] * x + m[1, 1] * y + m[1, 2] * z + m[1, 3],
-        m[2, 0] * x + m[2, 1] * y + m[2, 2] * z + m[2, 3],
-    )
-
-
-@kernel(reads(4), reads(2, "float64"), reads(2), FLAG, REAL, writes(2))
+@kernel(reads(4), reads(2), reads(2), FLAG, REAL, writes(2))
 def _sample(
     start: int,
     stop: int,
@@ -63,12 +35,32 @@ def _sample(
     out: np.ndarray,
 ) -> None:
     channels, nx, ny, nz = data.shape
-    for n in range(np.uint64(start), np.uint64(stop)):
-        i, j, k = map_point(to_voxel, points[0, n], points[1, n], points[2, n])
-        inside = -0.5 <= i < nx - 0.5 and -0.5 <= j < ny - 0.5 and -0.5 <= k < nz - 0.5
-        cell = cell_at(data, i, j, k)
-        for c in range(channels):
-            out[c, n] = interpolate(data, c, cell) if inside or not bounded else outside
+    flat = data.reshape(channels, -1)
+    # Unsigned indices spare numba its check for negative ones.
+    di, dj, dk = np.uint64(ny * nz * (nx > 1)), np.uint64(nz * (ny > 1)), np.uint64(nz > 1)
+    (a0, a1, a2, a3), (b0, b1, b2, b3), (c0, c1, c2, c3) = to_voxel[0], to_voxel[1], to_voxel[2]
+    cells, fi = np.empty(_BATCH, np.int32), np.empty(_BATCH, np.float32)
+    fj, fk = np.empty_like(fi), np.empty_like(fi)
+    for first in range(start, stop, _BATCH):
+        last = min(first + _BATCH, stop)
+        x, y, z = points[0, first:last], points[1, first:last], points[2, first:last]
+        for n in range(len(x)):
+            i, fi[n], in_x = _locate(a0 * x[n] + a1 * y[n] + a2 * z[n] + a3, nx)
+            j, fj[n], in_y = _locate(b0 * x[n] + b1 * y[n] + b2 * z[n] + b3, ny)
+            k, fk[n], in_z = _locate(c0 * x[n] + c1 * y[n] + c2 * z[n] + c3, nz)
+            known = (in_x & in_y & in_z) | (not bounded)
+            cells[n] = np.int32((i * ny + j) * nz + k) if known else np.int32(-1)
+        for channel in range(channels):
+            values, sampled = flat[channel], out[channel, first:last]
+            for n in range(len(x)):
+                if cells[n] < 0:
+                    sampled[n] = outside
+                    continue
+                at = np.uint64(cells[n])
+                low, high = _between(values, at, dk, fk[n]), _between(values, at + di, dk, fk[n])
+                low += fj[n] * (_between(values, at + dj, dk, fk[n]) - low)
+                high += fj[n] * (_between(values, at + di + dj, dk, fk[n]) - high)
+                sampled[n] = low + fi[n] * (high - low)
 
 
 def sample(
@@ -90,7 +82,7 @@ def sample(
     data = np.ascontiguousarray(data, np.float32)
     flat = np.ascontiguousarray(points, np.float32).reshape(3, -1)
     out = np.empty((len(data), flat.shape[1]), np.float32)
-    bounded = outside is not None
+    to_voxel, bounded = to_voxel.astype(np.float32), outside is not None
     in_chunks(_sample, flat.shape[1], data, to_voxel, flat, bounded, outside or 0.0, out)
     return out.reshape(*volume.data.shape[:-3], *points.shape[1:])
 

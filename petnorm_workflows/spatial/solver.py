@@ -123,20 +123,28 @@ def _sum_curvature(
     start: int, stop: int, weight: np.ndarray, slopes: np.ndarray, block: int, out: np.ndarray
 ) -> None:
     fields, nx, ny, nz = slopes.shape
-    line = np.empty(out.shape[4] * block, np.float32)
+    lines = np.empty((fields, fields, out.shape[4] * block), np.float32)
+    weighted = np.empty(nz, np.float32)
     for bi in range(start, stop):
         for bj in range(out.shape[3]):
+            lines[:] = 0
+            for i in range(bi * block, min((bi + 1) * block, nx)):
+                for j in range(bj * block, min((bj + 1) * block, ny)):
+                    if not weight[i, j].any():
+                        continue
+                    for a in range(fields):
+                        for k in range(nz):
+                            weighted[k] = weight[i, j, k] * slopes[a, i, j, k]
+                        for b in range(a + 1):
+                            line, slope = lines[a, b], slopes[b, i, j]
+                            for k in range(nz):
+                                line[k] += weighted[k] * slope[k]
             for a in range(fields):
                 for b in range(a + 1):
-                    line[:] = 0
-                    for i in range(bi * block, min((bi + 1) * block, nx)):
-                        for j in range(bj * block, min((bj + 1) * block, ny)):
-                            for k in range(nz):
-                                line[k] += weight[i, j, k] * slopes[a, i, j, k] * slopes[b, i, j, k]
                     for bk in range(out.shape[4]):
                         total = np.float32(0)
                         for k in range(block):
-                            total += line[bk * block + k]
+                            total += lines[a, b, np.uint64(bk * block + k)]
                         out[a, b, bi, bj, bk] = out[b, a, bi, bj, bk] = total
 
 

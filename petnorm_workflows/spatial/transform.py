@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from petnorm_workflows.compute import in_chunks, inline, kernel, reads, writes
-from petnorm_workflows.spatial.filters import apply_separable, linear_rows
 from petnorm_workflows.spatial.grid import LATTICE, Grid, Volume, apply_affine, make_affine
-from petnorm_workflows.spatial.sampling import cell_at, interpolate, map_point, sample
+from petnorm_workflows.spatial.sampling import sample
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,21 +29,17 @@ class Transform:
         return apply_affine(self.affine, self._displace(points))
 
     def map_grid(self, grid: Grid) -> np.ndarray:
-        """Where a grid's voxels go. Along the displacement's axes, it is done axis by axis."""
+        """Where a grid's voxels go. Along the displacement's axes, it is done line by line."""
         own = self.displacement.grid
         to_index = (own.world_to_voxel @ grid.voxel_to_world)[:3]
-        steps = np.diag(to_index)
-        if not np.allclose(to_index[:, :3], np.diag(steps)):
+        if not np.allclose(to_index[:, :3], np.diag(np.diag(to_index))):
             return self.map(grid.points())
-        matrices = [
-            linear_rows(old, first + step * np.arange(new))
-            for first, step, new, old in zip(
-                to_index[:, 3], steps, grid.shape, own.shape, strict=True
-            )
-        ]
-        linear = make_affine(self.affine[:3, :3], (0, 0, 0))
-        points = Grid(grid.shape, self.affine @ grid.voxel_to_world).points()
-        points += apply_separable(apply_affine(linear, self.displacement.data), matrices)
+        indices = to_index[:, 3:] + np.diag(to_index)[:, None] * np.arange(max(grid.shape))
+        indices = np.clip(indices, 0, np.array(own.shape)[:, None] - 1.001).astype(np.float32)
+        field = apply_affine(make_affine(self.affine[:3, :3], (0, 0, 0)), self.displacement.data)
+        points = np.empty((3, *grid.shape), np.float32)
+        matrix = self.affine @ grid.voxel_to_world
+        in_chunks(_map_lines, grid.shape[0], field.astype(np.float32), indices, matrix, points)
         return points
 
     def _displace(self, points: np.ndarray) -> np.ndarray:
@@ -66,45 +61,49 @@ class Transform:
     def inverse(self, grid: Grid) -> "Transform":
         """The transform that leads back, with its displacement on ``grid``."""
         undo_affine = np.linalg.inv(self.affine)
-        targets = apply_affine(undo_affine, grid.points()).reshape(3, -1, grid.shape[2])
-        back = np.empty_like(targets)
-        field = np.ascontiguousarray(self.displacement.data, np.float32)
-        to_voxel = self.displacement.grid.world_to_voxel
-        in_chunks(_undo_displacement, targets.shape[1], field, to_voxel, targets, back)
-        displacement = self.affine[:3, :3].astype(np.float32) @ back.reshape(3, -1)
-        return Transform(undo_affine, Volume(displacement.reshape(3, *grid.shape), grid))
+        targets = apply_affine(undo_affine, grid.points())
+        back = np.zeros_like(targets)
+        for iteration in range(200):  # solve back + displacement(target + back) = 0
+            error = sample(self.displacement, targets + back)
+            error += back
+            # Full steps oscillate where the field stretches more than twofold.
+            back -= error if iteration < 6 else 0.5 * error
+            if max(error.max(), -error.min()) < 0.02:
+                break
+        linear = make_affine(self.affine[:3, :3], (0, 0, 0))
+        return Transform(undo_affine, Volume(apply_affine(linear, back), grid))
 
     def relative_volume(self) -> np.ndarray:
         """The Jacobian determinant of the displacement alone. At or below zero it has folded."""
         return jacobian_determinant(self.displacement)
 
 
-@kernel(reads(4), reads(2, "float64"), reads(3), writes(3))
-def _undo_displacement(
+@kernel(reads(4), reads(2), reads(2, "float64"), writes(4))
+def _map_lines(
     start: int,
     stop: int,
     field: np.ndarray,
-    to_voxel: np.ndarray,
-    targets: np.ndarray,
-    back: np.ndarray,
+    indices: np.ndarray,
+    matrix: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    """Solve back + field(target + back) = 0 by iteration, starting from the previous voxel's."""
-    for row in range(start, stop):
-        x = y = z = np.float32(0)
-        for n in range(targets.shape[2]):
-            tx, ty, tz = targets[0, row, n], targets[1, row, n], targets[2, row, n]
-            for iteration in range(200):
-                i, j, k = map_point(to_voxel, tx + x, ty + y, tz + z)
-                cell = cell_at(field, i, j, k)
-                ex = x + interpolate(field, 0, cell)
-                ey = y + interpolate(field, 1, cell)
-                ez = z + interpolate(field, 2, cell)
-                # Full steps oscillate where the field stretches more than twofold.
-                rate = np.float32(1.0 if iteration < 3 else 0.4)
-                x, y, z = x - rate * ex, y - rate * ey, z - rate * ez
-                if ex * ex + ey * ey + ez * ez < 1e-4:
-                    break
-            back[0, row, n], back[1, row, n], back[2, row, n] = x, y, z
+    """``matrix`` times each voxel's index, plus the field at that voxel's ``indices`` by axis."""
+    line, one = np.empty(field.shape[3], np.float32), np.uint32(1)
+    below = indices.astype(np.uint32)
+    fi, fj, fk = (indices - below).astype(np.float32)
+    for c in range(3):
+        along_z = (matrix[c, 2] * np.arange(out.shape[3])).astype(np.float32)
+        for i in range(start, stop):
+            near, far = field[c, below[0, i]], field[c, below[0, i] + one]
+            plane = near + fi[i] * (far - near)
+            for j in range(out.shape[2]):
+                origin = np.float32(matrix[c, 0] * i + matrix[c, 1] * j + matrix[c, 3])
+                low, high, row = plane[below[1, j]], plane[below[1, j] + one], out[c, i, j]
+                for k in range(len(line)):
+                    line[k] = origin + low[k] + fj[j] * (high[k] - low[k])
+                for k in range(len(row)):
+                    at = below[2, k]
+                    row[k] = along_z[k] + line[at] + fk[k] * (line[at + one] - line[at])
 
 
 @inline
