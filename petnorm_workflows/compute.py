@@ -21,6 +21,8 @@ from typing import Any, TypeVar
 import llvmlite.binding
 import numba
 import platformdirs
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from threadpoolctl import threadpool_limits
 
 Result = TypeVar("Result")
@@ -70,17 +72,28 @@ def kernel(*argument_types: Any) -> Callable[[Callable[..., None]], Callable[...
     return decorate
 
 
+class _KernelCache(FunctionCache):
+    """numba's own imports its whole compiler before it loads anything, which takes half a second."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        return self._load_overload(sig, target_context)
+
+
 def _compile(function: Callable[..., None], signature: tuple[Any, ...]) -> Any:
-    folder = kernel_cache_folder()
+    folder, compiled = kernel_cache_folder(), numba.njit(nogil=True, **_OPTIONS)(function)
     with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
     # With nowhere to write, as under a read-only home, each process compiles for itself.
-    options = {"nogil": True, "cache": os.access(folder, os.W_OK), **_OPTIONS}
-    users_folder, _NUMBA_CONFIG.CACHE_DIR = _NUMBA_CONFIG.CACHE_DIR, str(folder)
-    try:
-        return numba.njit(signature, **options)(function)
-    finally:
-        _NUMBA_CONFIG.CACHE_DIR = users_folder
+    if os.access(folder, os.W_OK):
+        users_folder, _NUMBA_CONFIG.CACHE_DIR = _NUMBA_CONFIG.CACHE_DIR, str(folder)
+        try:
+            compiled._cache = _KernelCache(function)
+        finally:
+            _NUMBA_CONFIG.CACHE_DIR = users_folder
+    compiled.compile(signature)
+    compiled.disable_compile()
+    return compiled
 
 
 @cache

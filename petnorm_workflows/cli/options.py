@@ -4,10 +4,11 @@ import argparse
 import atexit
 import gc
 import os
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import petnorm_workflows
 from petnorm_workflows.errors import PetnormError
@@ -108,9 +109,14 @@ def loading() -> Iterator[None]:
     """For imports. They make a million lasting objects, which the collector need never visit."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # it would start one for each core
     gc.disable()
+    # Where pydicom is installed, nibabel would import it, and a web client with it, unasked.
+    hidden = {} if "pydicom" in sys.modules else {"pydicom": None}
+    sys.modules.update(cast(dict[str, Any], hidden))
     try:
         yield
     finally:
+        for name in hidden:
+            del sys.modules[name]
         gc.freeze()
         gc.set_threshold(100_000)  # numba loads much of itself later, with the first kernel
         gc.enable()

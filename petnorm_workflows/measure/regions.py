@@ -102,10 +102,12 @@ def _structures() -> dict[str, Region]:
     atlas = parcellation()
     voxels = np.flatnonzero(atlas.labels > 0)
     labels = atlas.labels.take(voxels)
-    sided = {}
-    for label, name in enumerate(atlas.names, 1):
-        inside = voxels[labels == label]
-        sided[name] = Region(inside, np.ones(len(inside), np.float32))
+    ends = np.cumsum(np.bincount(labels, minlength=len(atlas.names) + 1))
+    by_label = np.split(voxels[np.argsort(labels, kind="stable")], ends[1:-1])
+    sided = {
+        name: Region(inside, np.ones(len(inside), np.float32))
+        for name, inside in zip(atlas.names, by_label, strict=True)
+    }
     for side in SIDES:
         halves = [sided[f"{side}_{half}_putamen"] for half in ("anterior", "posterior")]
         sided[f"{side}_putamen"] = Region.union(halves)

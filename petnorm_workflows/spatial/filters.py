@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from petnorm_workflows.compute import INTEGER, REAL, in_chunks, kernel, reads, writes
 from petnorm_workflows.spatial.grid import Grid, Volume, make_affine
 
 FWHM_PER_SIGMA = float(np.sqrt(8 * np.log(2)))
@@ -86,12 +87,30 @@ def gradient_per_mm(data: np.ndarray, grid: Grid) -> np.ndarray:
     The differences are of fourth order. On a coarse grid, plain ones fall a third short.
     """
     gradient = np.zeros((3, *data.shape), np.float32)
-    for axis, per_mm in enumerate((0.5 / grid.spacing_mm).astype(np.float32)):
-        values, out = np.moveaxis(data, axis, 0), np.moveaxis(gradient[axis], axis, 0)
-        plain = (values[2:] - values[:-2]) * per_mm
-        out[1:-1] = plain
-        out[2:-2] += (2 * plain[1:-1] - plain[2:] - plain[:-2]) / 6
+    data = np.ascontiguousarray(data, np.float32)
+    x, y, z = data.shape
+    layouts = (1, x, y * z), (x, y, z), (x * y, z, 1)
+    for out, layout, spacing_mm in zip(gradient, layouts, grid.spacing_mm, strict=True):
+        planes, lines = data.reshape(layout[0], -1), out.reshape(layout[0], -1)
+        in_chunks(_differentiate, layout[0], planes, layout[2], 0.5 / spacing_mm, lines)
     return gradient
+
+
+@kernel(reads(2), INTEGER, REAL, writes(2))
+def _differentiate(
+    start: int, stop: int, data: np.ndarray, stride: int, half_per_mm: float, out: np.ndarray
+) -> None:
+    """Within each row, between the values that lie ``stride`` apart."""
+    near, far = np.float32(4 / 3 * half_per_mm), np.float32(half_per_mm / 6)
+    for row in range(start, stop):
+        values, slopes = data[row], out[row, stride:-stride]
+        after = values[2 * stride :]
+        for n in range(len(slopes)):
+            slopes[n] = half_per_mm * (after[n] - values[n])
+        slopes, before = out[row, 2 * stride : -2 * stride], values[stride:]
+        after, beyond = values[3 * stride :], values[4 * stride :]
+        for n in range(len(slopes)):
+            slopes[n] = near * (after[n] - before[n]) - far * (beyond[n] - values[n])
 
 
 def erode(mask: np.ndarray) -> np.ndarray:

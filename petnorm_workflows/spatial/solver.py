@@ -130,7 +130,10 @@ def _sum_curvature(
             lines[:] = 0
             for i in range(bi * block, min((bi + 1) * block, nx)):
                 for j in range(bj * block, min((bj + 1) * block, ny)):
-                    if not weight[i, j].any():
+                    total = np.float32(0)
+                    for k in range(nz):
+                        total += weight[i, j, k]
+                    if total == 0:
                         continue
                     for a in range(fields):
                         for k in range(nz):

@@ -35,11 +35,12 @@ class Transform:
         if not np.allclose(to_index[:, :3], np.diag(np.diag(to_index))):
             return self.map(grid.points())
         indices = to_index[:, 3:] + np.diag(to_index)[:, None] * np.arange(max(grid.shape))
-        indices = np.clip(indices, 0, np.array(own.shape)[:, None] - 1.001).astype(np.float32)
+        shares, below = np.modf(np.clip(indices, 0, np.array(own.shape)[:, None] - 1.001))
+        cells = below.astype(np.uint32), shares.astype(np.float32)
         field = apply_affine(make_affine(self.affine[:3, :3], (0, 0, 0)), self.displacement.data)
         points = np.empty((3, *grid.shape), np.float32)
         matrix = self.affine @ grid.voxel_to_world
-        in_chunks(_map_lines, grid.shape[0], field.astype(np.float32), indices, matrix, points)
+        in_chunks(_map_lines, grid.shape[0], field.astype(np.float32), *cells, matrix, points)
         return points
 
     def _displace(self, points: np.ndarray) -> np.ndarray:
@@ -78,21 +79,24 @@ class Transform:
         return jacobian_determinant(self.displacement)
 
 
-@kernel(reads(4), reads(2), reads(2, "float64"), writes(4))
+@kernel(reads(4), reads(2, "uint32"), reads(2), reads(2, "float64"), writes(4))
 def _map_lines(
     start: int,
     stop: int,
     field: np.ndarray,
-    indices: np.ndarray,
+    below: np.ndarray,
+    shares: np.ndarray,
     matrix: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """``matrix`` times each voxel's index, plus the field at that voxel's ``indices`` by axis."""
+    """``matrix`` times each voxel's index, plus the field there.
+
+    For each axis and index, ``below`` is the field's voxel and ``shares`` the way to its next.
+    """
     line, one = np.empty(field.shape[3], np.float32), np.uint32(1)
-    below = indices.astype(np.uint32)
-    fi, fj, fk = (indices - below).astype(np.float32)
+    fi, fj, fk = shares[0], shares[1], shares[2]
     for c in range(3):
-        along_z = (matrix[c, 2] * np.arange(out.shape[3])).astype(np.float32)
+        along_z = np.float32(matrix[c, 2])
         for i in range(start, stop):
             near, far = field[c, below[0, i]], field[c, below[0, i] + one]
             plane = near + fi[i] * (far - near)
@@ -103,7 +107,7 @@ def _map_lines(
                     line[k] = origin + low[k] + fj[j] * (high[k] - low[k])
                 for k in range(len(row)):
                     at = below[2, k]
-                    row[k] = along_z[k] + line[at] + fk[k] * (line[at + one] - line[at])
+                    row[k] = along_z * np.float32(k) + line[at] + fk[k] * (line[at + one] - line[at])
 
 
 @inline
