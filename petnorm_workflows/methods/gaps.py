@@ -21,9 +21,9 @@ def with_gaps(volume: Volume) -> Volume:
     which clipped noise leaves in cold regions, are measurements.
     """
     marks, _ = _empty_runs(volume.data, np.inf)
-    return Volume(
-        np.where(marks | np.isinf(volume.data), np.float32(np.nan), volume.data), volume.grid
-    )
+    data = volume.data.astype(np.float32)
+    np.copyto(data, np.nan, where=(marks > 0) | np.isinf(data))
+    return Volume(data, volume.grid)
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from petnorm_workflows.methods.atlas import load_atlas
 from petnorm_workflows.methods.preparation import StaticImage
 from petnorm_workflows.pipeline.acquiring import frame_columns
 from petnorm_workflows.pipeline.provenance import FORMAT_VERSION
-from petnorm_workflows.pipeline.resampling import pull_frames, suvr_image_files
+from petnorm_workflows.pipeline.resampling import pull_frame, suvr_image_files
 from petnorm_workflows.pipeline.scan import Scan
 from petnorm_workflows.pipeline.values import (
     Acquisition,
@@ -128,7 +128,7 @@ def measure(
         targets=list(dict.fromkeys((*tracer.targets, *targets))),
         reference=primary,
         reference_mean=reference_row["uptake"] if reference_row["suvr"] else None,
-        curves=_curves(scan, acquisition, fit, regions) if dynamic else [],
+        curves=_curves(scan, acquisition, fit, normalized, regions) if dynamic else [],
     )
     return measurements, _files(normalized, regions, acquisition, fit, measurements)
 
@@ -157,7 +157,7 @@ def load_users_regions(
 
 
 def _curves(
-    scan: Scan, acquisition: Acquisition, fit: Fit, regions: dict[str, Region]
+    scan: Scan, acquisition: Acquisition, fit: Fit, normalized: Volume, regions: dict[str, Region]
 ) -> list[Row]:
     """Each region's mean in each frame."""
     if mirror_doubt(acquisition, fit):
@@ -168,12 +168,10 @@ def _curves(
     voxels = np.flatnonzero(image)
     points = fit.standard_to_scan.map(STANDARD_GRID.points().reshape(3, -1).take(voxels, 1))
     rows = frame_columns(acquisition)
-    frames = pull_frames(scan, acquisition, points, range(scan.frame_count))
     # A frame with few counts has stretches of true zeros, so only the average's gaps are gaps.
-    used = np.flatnonzero(acquisition.frame_weights).tolist()
-    gaps = 0 * next(pull_frames(scan, acquisition, points, used))[1]
-    for row, (values, _) in zip(rows, frames, strict=True):
-        image.put(voxels, values + gaps)
+    gaps = 0 * normalized.data.take(voxels)
+    for index, row in enumerate(rows):
+        image.put(voxels, pull_frame(scan, acquisition, index, points) + gaps)
         means = {name: region.mean(image)[0] for name, region in regions.items()}
         row |= {name: None if np.isnan(mean) else mean for name, mean in means.items()}
     return rows

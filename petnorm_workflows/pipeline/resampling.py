@@ -1,7 +1,6 @@
 """The stages that carry the scan into each output space, and the regions into the scan's."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import zip_longest
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -52,38 +51,33 @@ def added_fwhm_mm(settings: Mapping[str, Any]) -> float:
     return ((settings["target_fwhm"] or 0) ** 2 - (settings["scanner_fwhm"] or 0) ** 2) ** 0.5
 
 
-def pull_frames(
-    scan: Scan, acquisition: Acquisition, points: np.ndarray, indices: Iterable[int]
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Each frame at the points, straight from the original: as it is, and with NaN in its gaps.
+def pull_frame(
+    scan: Scan, acquisition: Acquisition, index: int, points: np.ndarray, mark_gaps: bool = False
+) -> np.ndarray:
+    """A frame at the points, straight from the original, and NaN beyond the field of view.
 
-    Both are NaN beyond the field of view.
+    With ``mark_gaps``, it is also NaN wherever else nothing was measured.
     """
-    added_mm = added_fwhm_mm(acquisition.sidecar["Settings"])
-    for index in indices:
-        frame, motion = scan.frame(index), np.array(acquisition.motion[index])
-        measured = with_gaps(frame)
-        if added_mm:
-            frame = measured = smooth(measured, added_mm)
-        yield (
-            sample(finite(frame), points, np.nan, motion),
-            sample(measured, points, np.nan, motion),
-        )
+    frame = scan.frame(index)
+    if added_mm := added_fwhm_mm(acquisition.sidecar["Settings"]):
+        frame = smooth(with_gaps(frame), added_mm)
+    elif mark_gaps:
+        frame = with_gaps(frame)
+    motion = np.array(acquisition.motion[index])
+    return sample(frame if mark_gaps else finite(frame), points, np.nan, motion)
 
 
 def _pull_average(
     scan: Scan, acquisition: Acquisition, points: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The image to write, with zero beyond the field of view as in ITK, and the one to measure."""
-    used = np.flatnonzero(acquisition.frame_weights).tolist()
-    totals: list[np.ndarray] = []
-    for index, pair in zip(used, pull_frames(scan, acquisition, points, used), strict=True):
-        for values, total in zip_longest(pair, totals):
+    image, measured = np.zeros((2, *points.shape[1:]), np.float32)
+    for index in np.flatnonzero(acquisition.frame_weights).tolist():
+        for total, mark_gaps in ((image, False), (measured, True)):
+            values = pull_frame(scan, acquisition, index, points, mark_gaps)
             values *= np.float32(acquisition.frame_weights[index])
-            if total is not None:
-                values += total
-        totals = list(pair)
-    return _zero_gaps(totals[0]), totals[1]
+            total += values
+    return _zero_gaps(image), measured
 
 
 def _zero_gaps(values: np.ndarray) -> np.ndarray:
@@ -94,8 +88,8 @@ def _zero_gaps(values: np.ndarray) -> np.ndarray:
 
 def _frame_files(scan: Scan, acquisition: Acquisition, fit: Fit, points: np.ndarray) -> Derivatives:
     frames = np.empty((*STANDARD_GRID.shape, scan.frame_count), np.float32, order="F")
-    for index, pair in enumerate(pull_frames(scan, acquisition, points, range(scan.frame_count))):
-        frames[..., index] = _zero_gaps(pair[0])
+    for index in range(scan.frame_count):
+        frames[..., index] = _zero_gaps(pull_frame(scan, acquisition, index, points))
     timing = {}
     if acquisition.frame_minutes:
         starts, ends = 60 * np.array(acquisition.frame_minutes).T

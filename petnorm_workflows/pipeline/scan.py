@@ -15,7 +15,7 @@ from petnorm_workflows.io.names import name_of, sidecar_name, stem_of, without_e
 from petnorm_workflows.methods.preparation import without_spikes
 from petnorm_workflows.spatial.grid import Volume
 
-# Frames are kept after the first reading if all of them fit in this; else they are read again.
+# Frames are kept after the first reading if all of them fit in this; else only the last one is.
 KEPT_BYTES = 400e6
 _OTHER_SUFFIXES = {"T1w": "MR", "T2w": "MR", "FLAIR": "MR", "bold": "MR", "dwi": "MR", "ct": "CT"}
 
@@ -53,8 +53,9 @@ class Scan:
         if index in self._kept:
             return self._kept[index]
         frame, self.spikes[index] = without_spikes(self.file.frame(index))
-        if self.frame_count == 1 or 4 * math.prod(self.file.image.shape) <= KEPT_BYTES:
-            self._kept[index] = frame
+        if 4 * math.prod(self.file.image.shape) > KEPT_BYTES:
+            self._kept.clear()
+        self._kept[index] = frame
         return frame
 
     def _check_modality(self) -> None:

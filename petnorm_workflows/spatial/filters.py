@@ -1,13 +1,16 @@
 """Separable linear operations: smoothing, shrinking and differences."""
 
+import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
-from petnorm_workflows.compute import INTEGER, REAL, in_chunks, kernel, reads, writes
+from petnorm_workflows.compute import INTEGER, REAL, in_chunks, in_parallel, kernel, reads, writes
 from petnorm_workflows.spatial.grid import Grid, Volume, make_affine
 
 FWHM_PER_SIGMA = float(np.sqrt(8 * np.log(2)))
+_BAND_ROWS = 32
 
 
 def apply_separable(data: np.ndarray, matrices: Sequence[np.ndarray]) -> np.ndarray:
@@ -25,6 +28,30 @@ def apply_separable(data: np.ndarray, matrices: Sequence[np.ndarray]) -> np.ndar
     return data.reshape(*channels, new_x, new_y, new_z)
 
 
+def _apply_banded(data: np.ndarray, matrices: Sequence[np.ndarray]) -> np.ndarray:
+    """``apply_separable`` without the matrices' zeros, so that time grows only as the data do."""
+    if max(data.shape[-3:]) <= 3 * _BAND_ROWS:
+        return apply_separable(data, matrices)
+    for axis, matrix in zip((-3, -2, -1), matrices, strict=True):
+        shape = list(data.shape)
+        lines = data.reshape(math.prod(shape[:axis]), shape[axis], -1)
+        out = np.empty((len(lines), len(matrix), lines.shape[2]), np.float32)
+        firsts = range(0, len(matrix), _BAND_ROWS)
+        in_parallel(partial(_apply_band, matrix, lines, out), firsts)
+        shape[axis] = len(matrix)
+        data = out.reshape(shape)
+    return data
+
+
+def _apply_band(matrix: np.ndarray, lines: np.ndarray, out: np.ndarray, first: int) -> None:
+    rows = slice(first, first + _BAND_ROWS)
+    (columns,) = bounding_box(matrix[rows].any(0))
+    if lines.shape[2] == 1:  # one large product, not one for each line
+        np.matmul(lines[:, columns, 0], matrix[rows, columns].T, out=out[:, rows, 0])
+    else:
+        np.matmul(matrix[rows, columns], lines[:, columns], out=out[:, rows])
+
+
 def _gaussian_rows(length: int, centres: np.ndarray, fwhm_voxels: float) -> np.ndarray:
     """Rows that sum to one, so that nothing beyond the edge is taken for zero."""
     sigma = max(fwhm_voxels / FWHM_PER_SIGMA, 0.05)
@@ -40,9 +67,9 @@ def _average(data: np.ndarray, matrices: Sequence[np.ndarray], least_share: floa
         return _average(data.T, matrices[::-1], least_share).T  # as NIfTI stores it: spare the copy
     missing = np.isnan(data)
     if not missing.any():
-        return apply_separable(data, matrices)
-    total = apply_separable(np.where(missing, np.float32(0), data), matrices)
-    share = apply_separable((~missing).astype(np.float32), matrices)
+        return _apply_banded(data, matrices)
+    total = _apply_banded(np.where(missing, np.float32(0), data), matrices)
+    share = _apply_banded((~missing).astype(np.float32), matrices)
     return np.divide(total, share, out=np.full_like(total, np.nan), where=share > least_share)
 
 
