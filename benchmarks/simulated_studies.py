@@ -13,7 +13,7 @@ from petnorm_workflows import normalize, simulation
 from petnorm_workflows.compute import threads
 from petnorm_workflows.io.images import to_nifti
 from petnorm_workflows.measure.regions import packaged_regions
-from petnorm_workflows.methods.atlas import BRAIN, load_atlas
+from petnorm_workflows.methods.atlas import load_atlas
 from petnorm_workflows.spatial.filters import smooth
 from petnorm_workflows.spatial.grid import LATTICE, STANDARD_GRID, Volume
 from petnorm_workflows.stats.voxelwise import Inference, compare_groups
@@ -59,7 +59,7 @@ def weight_for(index: int) -> tuple[float, float]:
 
 def null_cohort(seed: int) -> tuple[bool, float]:
     """Whether 15 against 15 smooth noise images give a cluster, and their estimated FWHM."""
-    mask = Volume(load_atlas().probability(BRAIN) > 0.5, LATTICE)
+    mask = Volume(load_atlas().brain, LATTICE)
     noise = np.random.default_rng(seed).standard_normal((30, *LATTICE.shape), np.float32)
     with threads(1):
         values = smooth(Volume(noise, LATTICE), 10.0).data[:, mask.data]

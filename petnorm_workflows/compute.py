@@ -73,7 +73,7 @@ def kernel(*argument_types: Any) -> Callable[[Callable[..., None]], Callable[...
 
 
 class _KernelCache(FunctionCache):
-    """numba's own imports its whole compiler before it loads anything, which takes half a second."""
+    """numba's own imports the whole compiler before it loads a kernel: half a second."""
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         rtsys.initialize(target_context)

@@ -1,5 +1,6 @@
 """Formats that nibabel reads but cannot make from nothing."""
 
+import h5py
 import numpy as np
 from nibabel import ecat
 from scipy.io import netcdf_file
@@ -17,6 +18,18 @@ def write_minc(volume, path):
         image[:] = volume.data.T
         for name in ("image-min", "image-max"):
             file.createVariable(name, "d", ())
+
+
+def write_minc2(volume, path):
+    with h5py.File(path, "w") as file:
+        for axis, name in enumerate(("xspace", "yspace", "zspace")):
+            about = file.create_dataset(f"minc-2.0/dimensions/{name}", (), "i").attrs
+            about["length"], about["step"] = volume.grid.shape[axis], volume.grid.spacing_mm[axis]
+            about["start"] = volume.grid.voxel_to_world[axis, 3]
+        image = file.create_dataset("minc-2.0/image/0/image", data=volume.data.T)
+        image.attrs["dimorder"] = np.bytes_("zspace,yspace,xspace")
+        for name in ("image-min", "image-max"):
+            file.create_dataset(f"minc-2.0/image/0/{name}", (), "d")
 
 
 def write_ecat(volume, path):

@@ -4,21 +4,25 @@ import gzip
 import json
 import resource
 import shutil
+import time
 from datetime import datetime
 
 import nibabel as nib
 import numpy as np
+import psutil
 import pytest
 from dicom_writer import PATIENT_ID, PATIENT_NAME, write_series
-from format_writers import write_ecat, write_minc
-from helpers import only, read_tsv, run
+from format_writers import write_ecat, write_minc, write_minc2
+from helpers import command, error_mm, only, read_tsv, run, true_suvr
 from hypothesis import given
 from hypothesis import strategies as st
 
 from petnorm_workflows import PetnormError, normalize, simulation
 from petnorm_workflows.io import names
-from petnorm_workflows.io.images import to_nifti
+from petnorm_workflows.io.images import new_nifti, to_nifti
 from petnorm_workflows.pipeline.scan import Scan
+from petnorm_workflows.pipeline.settings import Settings
+from petnorm_workflows.pipeline.stages import memory_gb
 from petnorm_workflows.simulation.hardships import HARDSHIPS, CleanScan, distance_mm
 
 CHECKED = ("centiloid_cortex", "tau_meta", "striatum", "precuneus", "left_insula", "right_thalamus")
@@ -51,12 +55,8 @@ def in_metres(data, affine):
 
 def dirty(data, affine):
     data = np.where(data < 1, np.nan, data)
-    data[40, 70, 40], data[30, 30, 20], data[45, 30, 18], data[25, 60, 45] = (
-        np.inf,
-        -np.inf,
-        1e12,
-        2e7,
-    )
+    data[40, 70, 40], data[30, 30, 20], data[45, 30, 18] = np.inf, -np.inf, 1e12
+    data[25:27, 60:62, 45:47] = 2e7
     return nib.Nifti1Image(data, affine)
 
 
@@ -104,7 +104,8 @@ def test_forms_of_the_same_scan(name, amyloid_scan, amyloid_result, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "write", "sided"), [("a.mnc", write_minc, True), ("a.v", write_ecat, False)]
+    ("name", "write", "sided"),
+    [("1.mnc", write_minc, True), ("2.mnc", write_minc2, True), ("a.v", write_ecat, False)],
 )
 def test_minc_and_ecat(name, write, sided, amyloid_scan, amyloid_result, tmp_path):
     write(amyloid_scan.volume, tmp_path / name)
@@ -139,13 +140,13 @@ def test_sided_values_wait_for_the_users_word(wrong, head, tmp_path):
     )
 
 
-@pytest.mark.parametrize("factor", [0.1, 0.5, 2, 10])
+@pytest.mark.parametrize("factor", [0.1, 0.5, 0.6, 1.6, 2, 10])
 def test_an_impossible_voxel_size_is_named(factor, amyloid_scan):
     affine = np.diag([factor] * 3 + [1]) @ amyloid_scan.volume.grid.voxel_to_world
     try:
         result = normalize(nib.Nifti1Image(amyloid_scan.volume.data, affine))
         assert (result.qc["status"], result.suvr()) == ("fail", None)
-        message = result.qc["reasons"][0]
+        message = " ".join(result.qc["reasons"])
     except PetnormError as error:
         message = str(error)
     assert "voxel size" in message
@@ -158,6 +159,43 @@ def test_hardships(name, amyloid_scan, amyloid_result):
     assert result.qc["status"] != "fail"
     plain = amyloid_result.standard_to_scan
     assert distance_mm(plain, result.standard_to_scan, changed, "lesion" in name) < 1
+
+
+def test_a_heart_or_the_air_above_a_dim_head_is_not_taken_for_a_brain(head):
+    scan = head.scan(simulation.tau(0), scanner=simulation.Scanner(noise=0.5))
+    body = HARDSHIPS["whole body, arms up"](CleanScan(scan.volume, scan.standard_to_scan))
+    assert error_mm(normalize(to_nifti(body)).standard_to_scan, scan) < 3
+
+
+def test_a_noisy_scan_at_a_steep_pitch(head):
+    scanner = simulation.Scanner(noise=0.4)
+    scan = head.scan(simulation.amyloid(0.2), simulation.pose((30, 0, 0)), scanner)
+    assert normalize(to_nifti(scan.volume), tracer="PiB").suvr() == pytest.approx(
+        true_suvr(scan), rel=0.03
+    )
+
+
+def test_a_scan_of_little_but_the_striatum_repeats_after_a_small_shift(head):
+    uptake = {name: 8 * v if v > 2 else v for name, v in simulation.dopamine().items()}
+    scans = [head.scan(uptake, simulation.pose(mm=(0, mm, 0))) for mm in (0, 1)]
+    first, second = (normalize(to_nifti(s.volume), tracer="raclopride").suvr() for s in scans)
+    assert first > 10
+    assert second == pytest.approx(first, rel=0.01)
+
+
+def test_the_memory_estimate_holds_for_fine_frames(amyloid_scan, tmp_path):
+    fine = HARDSHIPS["0.6 mm voxels"](CleanScan(amyloid_scan.volume, amyloid_scan.standard_to_scan))
+    frames = np.repeat(fine.data.astype(np.int16)[..., None], 4, 3)
+    new_nifti(frames, fine.grid).to_filename(tmp_path / "a.nii")
+    process = psutil.Popen(
+        command("petnorm-scan", "a.nii", "-o", "out", "--all-frames"), cwd=tmp_path
+    )
+    peak_gb = 0
+    while process.poll() is None:
+        peak_gb = max(peak_gb, process.memory_info().rss / 2**30)
+        time.sleep(0.02)
+    assert process.returncode == 0
+    assert peak_gb < memory_gb(tmp_path / "a.nii", None, Settings()) < 4 * peak_gb
 
 
 @pytest.mark.parametrize("frames", [1, 4])

@@ -12,14 +12,13 @@ from petnorm_workflows.io.images import read_volume, to_nifti
 from petnorm_workflows.io.transforms import read_itk_affine, read_itk_field
 from petnorm_workflows.measure.regions import packaged_regions
 from petnorm_workflows.methods import pca_registration as pca
-from petnorm_workflows.methods.atlas import BRAIN, load_atlas
+from petnorm_workflows.methods.atlas import BRAIN, load_atlas, standard_mask
 from petnorm_workflows.methods.preparation import prepare
 from petnorm_workflows.methods.similarity import MutualInformation, correlation
 from petnorm_workflows.methods.template_building import principal_components
 from petnorm_workflows.pipeline.templates import load_pca_template
 from petnorm_workflows.simulation.dataset import MRI_SCANNER
 from petnorm_workflows.spatial.grid import LATTICE, STANDARD_GRID, Volume, apply_affine
-from petnorm_workflows.spatial.sampling import sample
 from petnorm_workflows.spatial.transform import Transform
 
 
@@ -90,7 +89,7 @@ def test_the_local_step_brings_back_a_displaced_hindbrain(amyloid_scan):
 
 def test_components_put_the_extreme_scans_at_minus_and_plus_one():
     target = packaged_regions()["centiloid_cortex"].mask()
-    brain = sample(Volume(load_atlas().probability(BRAIN), LATTICE), STANDARD_GRID.points()) > 0.5
+    brain = standard_mask(BRAIN)
     scans = [(brain + burden * target).astype(np.float32) for burden in (0.1, 1.0, 0.0, 0.2)]
     found = principal_components(lambda: iter(scans), brain, target)
     for w, scan in ((-1, scans[2]), (1, scans[1])):

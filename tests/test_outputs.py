@@ -63,7 +63,7 @@ def test_ants_reproduces_the_image_and_the_fields_undo_each_other(written, space
     theirs = ants.apply_transforms(ours, ants.image_read(str(scan)), [forward]).numpy()
     assert np.percentile(np.abs(theirs - ours.numpy()), 99.99) < 1e-3 * theirs.max()
 
-    brain = LATTICE.points()[:, load_atlas().probability(BRAIN) > 0.5][:, ::40]
+    brain = LATTICE.points()[:, load_atlas().brain][:, ::40]
     points = pd.DataFrame(brain.T * [-1, -1, 1], columns=list("xyz"))
     there = ants.apply_transforms_to_points(3, points, [forward])
     back = ants.apply_transforms_to_points(3, there, [inverse])

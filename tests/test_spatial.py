@@ -90,6 +90,31 @@ def test_smoothing_has_the_stated_width():
     assert smooth(Volume(spike, grid), 8.0).data == pytest.approx(expected, abs=2e-6)
 
 
+@pytest.mark.parametrize("order", "CF")
+def test_a_large_image_is_smoothed_in_bands_to_the_same_values(rng, order):
+    grid = Grid((131, 70, 100), np.diag([1.0, 2.0, 1.5, 1.0]))
+    data = np.asarray(rng.random(grid.shape, np.float32), order=order)
+    blurred, share = (
+        ndimage.gaussian_filter(one, 6 / FWHM_PER_SIGMA / grid.spacing_mm, mode="constant")
+        for one in (data, np.ones_like(data))
+    )
+    assert np.abs(smooth(Volume(data, grid), 6.0).data - blurred / share).max() < 1e-4
+
+
+def test_the_gradient_of_a_cubic_is_exact():
+    x, y, z = SMALL.points() / 10
+    found = gradient_per_mm(x**3 + x * y**2 - z**3, SMALL)
+    expected = np.array([3 * x**2 + y**2, 2 * x * y, -3 * z**2]) / 10
+    assert found[:, 2:-2, 2:-2, 2:-2] == pytest.approx(expected[:, 2:-2, 2:-2, 2:-2], abs=1e-4)
+
+
+@given(grids(), triples(-3, 3).filter(lambda steps: np.abs(steps).min() > 0.3), triples(-120, 120))
+def test_a_grid_goes_where_its_points_go(oblique, steps_mm, origin_mm):
+    transform = Transform(simulation.pose((20, 5, -9)), simulation.random_displacement(1, 5))
+    for grid in (oblique, Grid((5, 7, 6), make_affine(np.diag(10 * steps_mm), origin_mm))):
+        assert np.abs(transform.map_grid(grid) - transform.map(grid.points())).max() < 0.01
+
+
 def test_affine_slopes_match_finite_differences(rng):
     points, direction = rng.normal(0, 30, (3, 20)), np.array([0.3, -0.2, 0.5])
     slopes = affines.parameter_slopes(np.tile(direction[:, None], 20), points, 12)

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from petnorm_workflows.compute import in_parallel, shared
+from petnorm_workflows.compute import in_parallel
 from petnorm_workflows.group.cohort import EVERYONE, Cohort, Result, grouped
 from petnorm_workflows.group.references import Reference, find_references
 from petnorm_workflows.group.section import Section
 from petnorm_workflows.io.files import Row
 from petnorm_workflows.measure.quality import mutual_information
 from petnorm_workflows.measure.tracers import find_tracer
-from petnorm_workflows.methods.atlas import INTRACRANIAL, load_atlas
+from petnorm_workflows.methods.atlas import INTRACRANIAL, load_atlas, standard_mask
 from petnorm_workflows.reports import group_charts
 from petnorm_workflows.spatial.grid import LATTICE, STANDARD_GRID, Volume
 from petnorm_workflows.spatial.sampling import sample
@@ -71,26 +71,20 @@ def compare(cohort: Cohort) -> Section:
     return section
 
 
-@shared
-def _intracranial() -> np.ndarray:
-    cavity = Volume(load_atlas().probability(INTRACRANIAL), LATTICE)
-    return sample(cavity, STANDARD_GRID.points()) > 0.5
-
-
 def _scan_rows(results: list[Result], reference: Reference) -> list[Row]:
     """For each method, a row for each of the tracer's targets and reference regions."""
     wanted = reference.usable and any(ours.usable for ours in results)
     theirs = reference.image() if wanted else None
-    information = np.nan
+    information, cavity = np.nan, standard_mask(INTRACRANIAL)
     if theirs is not None:
         on_lattice = sample(Volume(theirs, STANDARD_GRID), LATTICE.points())
-        information, theirs = mutual_information(on_lattice, load_atlas()), theirs[_intracranial()]
+        information, theirs = mutual_information(on_lattice, load_atlas()), theirs[cavity]
     rows = []
     for ours in results:
         compared = ours.usable and reference.usable
         image_r = np.nan
         if compared and theirs is not None:
-            image_r = agreement.image_correlation(ours.image()[_intracranial()], theirs)
+            image_r = agreement.image_correlation(ours.image()[cavity], theirs)
         about = {"scan": ours.scan, "method": ours.variant, "compared_to": reference.variant}
         about |= {"tracer": ours.tracer, "group": ours.group}
         shared_pairs = [pair for pair in ours.suvrs if pair in reference.suvrs] if compared else []

@@ -19,11 +19,11 @@ from petnorm_workflows.io import names
 from petnorm_workflows.io.files import Row
 from petnorm_workflows.io.images import new_nifti, read_volume
 from petnorm_workflows.measure.regions import packaged_regions, parcellation
-from petnorm_workflows.methods.atlas import BRAIN, GREY, load_atlas
+from petnorm_workflows.methods.atlas import GREY, load_atlas
 from petnorm_workflows.methods.gaps import with_gaps
 from petnorm_workflows.reports import group_charts
 from petnorm_workflows.spatial.filters import smooth
-from petnorm_workflows.spatial.grid import LATTICE, STANDARD_GRID, Volume, apply_affine
+from petnorm_workflows.spatial.grid import LATTICE, STANDARD_GRID, Volume
 from petnorm_workflows.spatial.sampling import sample, sample_labels
 from petnorm_workflows.stats.voxelwise import Comparison, Inference, compare_groups, dice
 
@@ -97,7 +97,7 @@ def _test_tracer(
         _show(found, f"{tracer}, {variant}", f"{prefix}_desc-{variant}", section)
         rows.append(
             {"method": variant, "n_first": int(in_first.sum()), "n_second": int((~in_first).sum())}
-            | {"brain_tested_percent": float(100 * mask.data.sum() / _brain().sum())}
+            | {"brain_tested_percent": float(100 * mask.data.sum() / load_atlas().brain.sum())}
             | {"residual_fwhm_mm": float(found.fwhm_mm.mean()), "clusters": len(found.clusters)}
             | {"significant_ml": np.count_nonzero(signs[variant]) * LATTICE.voxel_mm3 / 1000}
         )
@@ -108,13 +108,9 @@ def _test_tracer(
     section.table(rows, f"{tracer}: the tests{against}.", f"{prefix}_summary.tsv")
 
 
-def _brain() -> np.ndarray:
-    return load_atlas().probability(BRAIN) > 0.5
-
-
 def _smoothed_suvrs(scans: Scans) -> tuple[np.ndarray, Volume]:
     """The values (scans, voxels) on the lattice, and the mask: the brain that every scan sees."""
-    brain = _brain()
+    brain = load_atlas().brain.copy()
     points = LATTICE.points()[:, brain]
 
     def load(scan: tuple[Result, Reference]) -> np.ndarray:
@@ -152,9 +148,7 @@ def _show(found: Comparison, title: str, stem: str, section: Section) -> None:
 def _cluster_rows(found: Comparison) -> list[Row]:
     atlas, rows = parcellation(), []
     for cluster in found.clusters:
-        indices = np.array(np.unravel_index(cluster.voxels, LATTICE.shape), np.float32)
-        points = apply_affine(LATTICE.voxel_to_world, indices)
-        t = found.t.take(cluster.voxels)
+        points, t = LATTICE.points_at(cluster.voxels), found.t.take(cluster.voxels)
         peak = np.abs(t).argmax()
         labels = sample_labels(Volume(atlas.labels, STANDARD_GRID), points)
         shares = np.bincount(labels, minlength=len(atlas.names) + 1)[1:] / len(labels)

@@ -15,7 +15,7 @@ from petnorm_workflows.io.images import read_volume, to_nifti
 from petnorm_workflows.io.transforms import read_itk_affine
 from petnorm_workflows.measure.regions import packaged_regions
 from petnorm_workflows.reports import slices
-from petnorm_workflows.spatial.grid import LATTICE, STANDARD_GRID, Volume, apply_affine
+from petnorm_workflows.spatial.grid import LATTICE, STANDARD_GRID, Volume
 from petnorm_workflows.spatial.sampling import sample
 from petnorm_workflows.stats.agreement import mean_and_sem, paired_test
 
@@ -67,14 +67,9 @@ def tissue_content(cohort: Cohort) -> Section:
 
 
 def _amyloid_status(mri: Result) -> str:
-    centiloid = mri.summary["centiloid"]
-    return (
-        "all"
-        if centiloid is None
-        else "positive"
-        if centiloid >= POSITIVE_CENTILOID
-        else "negative"
-    )
+    if (centiloid := mri.summary["centiloid"]) is None:
+        return "all"
+    return "positive" if centiloid >= POSITIVE_CENTILOID else "negative"
 
 
 def _scan_content(
@@ -92,8 +87,7 @@ def _scan_content(
         greys[variant] = sample(maps["GM"], transform.map_grid(LATTICE), 0.0, pet_to_t1)
         for name in REGIONS:
             region = packaged_regions()[name]
-            indices = np.array(np.unravel_index(region.voxels, STANDARD_GRID.shape), np.float32)
-            points = transform.map(apply_affine(STANDARD_GRID.voxel_to_world, indices))
+            points = transform.map(STANDARD_GRID.points_at(region.voxels))
             for tissue, volume in maps.items():
                 share = np.average(sample(volume, points, 0.0, pet_to_t1), weights=region.weights)
                 about = {"scan": mri.scan, "tracer": mri.tracer, "method": variant}

@@ -25,13 +25,14 @@ def worst(findings: list[Finding]) -> str:
 def fit_findings(measures: FitMeasures) -> list[Finding]:
     findings = [(status, reason) for status, reason in _checks(measures) if status != PASS]
     smallest, middle, largest = measures.object_size_mm
-    if findings and not 110 <= middle <= 330:
+    too_small, too_large = middle < 110, middle > 330 and largest < 2 * middle  # but no whole body
+    if findings and (too_small or too_large):
         reason = (
             f"By the header's voxel size, what the image shows measures {smallest:.0f} x "
             f"{middle:.0f} x {largest:.0f} mm, and a head is about 150 x 190 mm across. "
             "If this is a head, the voxel size is wrong."
         )
-        findings.insert(0, (worst(findings), reason))
+        findings.insert(0, (FAIL if too_small else worst(findings), reason))
     return findings
 
 
@@ -72,8 +73,9 @@ def _checks(m: FitMeasures) -> Iterator[Finding]:
         f"A second, rough registration puts the brain {m.second_opinion_mm:.1f} mm elsewhere.",
     )
     yield (
-        _above(m.affine_oddness, 5.5, 9.0),
-        f"The head's size or shape is {m.affine_oddness:.1f} standard deviations from the usual.",
+        _above(m.affine_oddness, 5.5, 5.5 if m.second_opinion_mm > 3.5 else 7.0),
+        f"The head's size or shape is {m.affine_oddness:.1f} standard deviations from an adult's "
+        "usual; check the header's voxel size.",
     )
     yield (
         _below(min(m.jacobian_min, 1 / max(m.jacobian_max, 1e-9)), 0.25, 0.05),

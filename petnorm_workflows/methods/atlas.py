@@ -18,7 +18,7 @@ from petnorm_workflows.spatial.filters import (
     gaussian_matrices,
     smooth,
 )
-from petnorm_workflows.spatial.grid import LATTICE, Grid, Volume
+from petnorm_workflows.spatial.grid import LATTICE, STANDARD_GRID, Grid, Volume
 from petnorm_workflows.spatial.sampling import sample
 
 # The six classes of unified segmentation, and the regions' tissues that each takes in.
@@ -124,6 +124,12 @@ def below_skull_base_mm(grid: Grid) -> np.ndarray:
 def to_lattice(probability: Volume) -> np.ndarray:
     """A map on the lattice, smoothed first so that no finer voxel is skipped."""
     return sample(smooth(probability, 2.0), LATTICE.points(), 0.0)
+
+
+@shared
+def standard_mask(tissues: tuple[str, ...]) -> np.ndarray:
+    """Where the packaged atlas makes those tissues likelier than not, on the standard grid."""
+    return sample(Volume(load_atlas().probability(tissues), LATTICE), STANDARD_GRID.points()) > 0.5
 
 
 def load_atlas(path: Path | None = None) -> Atlas:

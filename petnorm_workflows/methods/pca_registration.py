@@ -15,7 +15,7 @@ from petnorm_workflows.spatial.warp import LEAST_RELATIVE_VOLUME
 
 
 @dataclass(frozen=True)
-class Level:
+class FitSettings:
     """Lattice voxels between samples, the smoothing of both images, and what is fitted."""
 
     step: int
@@ -26,9 +26,9 @@ class Level:
 
 # The paper has no restraint. Without one, the later steps bend the brain to explain differences in
 # uptake that the template's single weight cannot.
-AFFINE_LEVELS = (Level(3, 7.0, AFFINE, 2e-4), Level(2, 2.0, AFFINE, 2e-4))
-QUADRATIC = Level(2, 1.0, 30, 1.5e-3)
-LOCAL = Level(1, 0.0, RIGID, 1e-2)
+AFFINE_LEVELS = (FitSettings(3, 7.0, AFFINE, 2e-4), FitSettings(2, 2.0, AFFINE, 2e-4))
+QUADRATIC = FitSettings(2, 1.0, 30, 1.5e-3)
+LOCAL = FitSettings(1, 0.0, RIGID, 1e-2)
 HINDBRAIN = ("cerebellar cortex", "cerebellar white matter", "pons and medulla", "midbrain")
 _BRIGHT_PERCENTILE = 85
 # An average of scans is blurrier than any one of them by about this much.
@@ -40,7 +40,7 @@ def problem_at(
     components: np.ndarray,
     start: Transform,
     weight: np.ndarray,
-    level: Level,
+    level: FitSettings,
 ) -> Problem:
     """Rigid, affine or, for 30 parameters, second-order, on top of ``start``."""
     step, fwhm_mm, parameters = level.step, level.fwhm_mm, level.parameters

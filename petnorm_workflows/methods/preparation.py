@@ -52,7 +52,7 @@ def prepare(scan: Volume) -> WorkingCopy:
         partial = Volume(np.where(outline.cut_off, np.float32(np.nan), scan.data), scan.grid)
         working = shrink(partial, SPACING_MM, FWHM_MM)
     if outline.masked is not None:
-        # The mask has removed what the blur spilled over its edge, and the brain would seem smaller.
+        # The mask has removed what the blur spilled over its edge, so the brain would seem smaller.
         outside = shrink(Volume(outline.masked, scan.grid), SPACING_MM, FWHM_MM).data
         working.data[...] += 0.8 * outside * smooth(working, 6.5).data
     return WorkingCopy(working.data / np.float32(level), working.grid)
@@ -89,7 +89,8 @@ def without_spikes(volume: Volume) -> tuple[Volume, int]:
     at = np.argwhere(hot & np.isfinite(data))
     steps = np.vstack([np.eye(3, dtype=int), -np.eye(3, dtype=int)])
     beside = np.clip(at[:, None] + steps, 0, np.array(data.shape) - 1)
-    usual = np.median(np.nan_to_num(data[tuple(beside.T)], posinf=0, neginf=0), axis=0)
+    around = np.nan_to_num(data[tuple(beside.T)], posinf=0, neginf=0)
+    usual = np.quantile(around, 0.5, axis=0, method="lower")  # in a clump, half of them are hot
     lone = data[tuple(at.T)] > 6 * usual
     # Many of them are the noise of a frame with few counts, and belong in its means.
     if not 0 < lone.sum() <= _MOST_SPIKES:

@@ -85,7 +85,8 @@ class _Fit:
 
     def find_uptakes_and_affine(self) -> None:
         """The affine takes over the deformation's linear part, which then costs nothing."""
-        local, precision = np.float32(0), np.float32(1)
+        local = np.zeros(self.model.grid.shape, np.float32)
+        precision = np.ones_like(local)
         for _ in range(self.settings.iterations):
             values, weight = self._observe()
             before = self.warp.displacement

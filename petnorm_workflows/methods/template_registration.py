@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from petnorm_workflows.methods.atlas import BRAIN, Atlas
+from petnorm_workflows.methods.atlas import Atlas
 from petnorm_workflows.methods.linear_fit import LinearModel
 from petnorm_workflows.spatial.affine import AFFINE
 from petnorm_workflows.spatial.filters import erode, shrink, smooth
@@ -36,7 +36,7 @@ def register_to_templates(
     ``templates`` (count, X, Y, Z) are on the lattice, with NaN where they have no data.
     """
     scan = shrink(working, settings.scan_fwhm_mm / 2.5, settings.scan_fwhm_mm)
-    brain = atlas.probability(BRAIN) > 0.5
+    brain = atlas.brain
     templates = templates / np.nanmean(templates[:, brain], axis=1)[:, None, None, None]
     relevance = atlas.relevance * erode(np.isfinite(templates).all(0))
     model = _blend_model(templates, relevance)

@@ -57,7 +57,7 @@ def uptake_penalty(atlas: Atlas) -> np.ndarray:
 class Expectation:
     image: np.ndarray
     variability: np.ndarray  # proportional to the variance about the image
-    shapes: np.ndarray  # what one unit of each local departures adds to the image
+    shapes: np.ndarray  # what one unit of each local departure adds to the image
 
 
 class UptakeModel:

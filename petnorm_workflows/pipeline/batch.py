@@ -43,5 +43,9 @@ def leave_signals_to_parent() -> None:
 
 
 def kill_workers() -> None:
-    for worker in multiprocessing.active_children():
+    """Returns once they are gone, so that none writes to a folder that is being removed."""
+    workers = multiprocessing.active_children()
+    for worker in workers:
         worker.kill()
+    for worker in workers:
+        worker.join()

@@ -166,7 +166,7 @@ def _curves(
     for region in regions.values():
         image.put(region.voxels, 1)
     voxels = np.flatnonzero(image)
-    points = fit.standard_to_scan.map(STANDARD_GRID.points().reshape(3, -1).take(voxels, 1))
+    points = fit.standard_to_scan.map(STANDARD_GRID.points_at(voxels))
     rows = frame_columns(acquisition)
     # A frame with few counts has stretches of true zeros, so only the average's gaps are gaps.
     gaps = 0 * normalized.data.take(voxels)

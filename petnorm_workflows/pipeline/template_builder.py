@@ -14,14 +14,14 @@ from petnorm_workflows.io.images import naming, read_volume, to_nifti, write_nif
 from petnorm_workflows.measure.regions import Region, packaged_regions
 from petnorm_workflows.measure.tracers import Tracer, find_tracer
 from petnorm_workflows.methods import template_building
-from petnorm_workflows.methods.atlas import BRAIN, load_atlas
+from petnorm_workflows.methods.atlas import BRAIN, standard_mask
 from petnorm_workflows.methods.gaps import with_gaps
 from petnorm_workflows.methods.template_building import Cohort
 from petnorm_workflows.pipeline import provenance
 from petnorm_workflows.pipeline.overview import read_records
 from petnorm_workflows.pipeline.scan import sidecar_of
 from petnorm_workflows.reports import slices
-from petnorm_workflows.spatial.grid import LATTICE, STANDARD_GRID, Volume
+from petnorm_workflows.spatial.grid import STANDARD_GRID, Volume
 from petnorm_workflows.spatial.sampling import sample
 
 WHOLE_BRAIN = "brain"
@@ -60,7 +60,7 @@ def collect_images(sources: Sequence[Path], method: str | None, tracer: str | No
 def build_template(images: Sequence[Path], kind: str, reference: str | None = None) -> Template:
     """``images`` are in IXI549Space, on any grid. Each is divided by its ``reference`` region."""
     reference = reference or DEFAULT_REFERENCES[kind]
-    regions = {WHOLE_BRAIN: Region.of(_brain())} | packaged_regions()
+    regions = {WHOLE_BRAIN: Region.of(standard_mask(BRAIN))} | packaged_regions()
     if reference not in regions:
         some = ", ".join(list(regions)[:10])
         raise PetnormError(f"there is no region {reference!r}; there are {some} and more")
@@ -89,17 +89,13 @@ def from_cohort(cohort: Cohort, kind: str, tracer: Tracer) -> Template:
         smoothing = {"SmoothingFWHM": template_building.MEAN_FWHM_MM}
         return Template(template_building.mean_template(cohort), sidecar | smoothing)
     target = packaged_regions()[tracer.targets[0]].mask()
-    found = template_building.principal_components(cohort, _brain(), target)
+    found = template_building.principal_components(cohort, standard_mask(BRAIN), target)
     sidecar |= {
         "VarianceExplainedWithMean": np.round(found.explained_with_mean, 5).tolist(),
         "VarianceExplainedWithoutMean": np.round(found.explained_without_mean, 5).tolist(),
         "Weights": np.round(found.weights, 3).tolist(),
     }
     return Template(Volume(found.components, STANDARD_GRID), sidecar)
-
-
-def _brain() -> np.ndarray:
-    return sample(Volume(load_atlas().probability(BRAIN), LATTICE), STANDARD_GRID.points()) > 0.5
 
 
 def _common_tracer(images: Sequence[Path]) -> Tracer:

@@ -11,7 +11,7 @@ from petnorm_workflows.errors import PetnormError
 from petnorm_workflows.io.digests import content_digest
 from petnorm_workflows.io.images import ImageFile, naming, read_volume
 from petnorm_workflows.measure.tracers import find_tracer
-from petnorm_workflows.methods.atlas import BRAIN, load_atlas
+from petnorm_workflows.methods.atlas import load_atlas
 from petnorm_workflows.methods.gaps import with_gaps
 from petnorm_workflows.pipeline.provenance import FORMAT_VERSION
 from petnorm_workflows.pipeline.scan import sidecar_of
@@ -80,7 +80,7 @@ def _on_lattice(volume: Volume) -> np.ndarray:
 
 
 def _covering(template: np.ndarray) -> np.ndarray:
-    share = np.mean(template[load_atlas().probability(BRAIN) > 0.5] > 0)
+    share = np.mean(template[load_atlas().brain] > 0)
     if share < 0.8:
         raise PetnormError(f"it covers only {share:.0%} of the standard brain; is it in MNI space?")
     return template

@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from petnorm_workflows.methods.atlas import BRAIN, INTRACRANIAL, load_atlas
+from petnorm_workflows.methods.positioning import BRAIN_CENTRE_MM
 from petnorm_workflows.simulation.heads import smooth_noise
 from petnorm_workflows.spatial.affine import nearest_rotation
 from petnorm_workflows.spatial.filters import shrink, smooth
@@ -76,6 +77,19 @@ def _body(scan: CleanScan, length_mm: float, half_width_mm: float) -> Volume:
     return volume
 
 
+def _arms_up(scan: CleanScan) -> Volume:
+    """A whole body whose arms pass the ears and meet above the head, with the injection site."""
+    body = _body(scan, 800, 130)
+    body = _slices(body, 0, body.grid.shape[2] + int(200 / body.grid.spacing_mm[2]))
+    centre = scan.standard_to_scan.map(BRAIN_CENTRE_MM[:, None].astype(np.float32))[:, 0]
+    x, y, z = body.grid.points() - centre[:, None, None, None]
+    from_midline_mm = 140 - 0.7 * np.maximum(z - 90, 0)
+    arms = ((np.abs(x) - from_midline_mm) ** 2 + y**2 < 42**2) & (np.abs(z - 35) < 235)
+    site = (x - 100) ** 2 + y**2 + (z - 140) ** 2 < 8**2
+    added = smooth(Volume((0.4 * arms + 6 * site) * scan.brain_level, body.grid), 7.0)
+    return Volume(body.data + added.data, body.grid)
+
+
 def _cut(scan: CleanScan, lowest_mm: float, highest_mm: float) -> Volume:
     """Only the slices whose brain lies, on average, between those heights of standard space."""
     brain = scan.probability(*BRAIN) + 1e-6
@@ -115,6 +129,7 @@ def _defaced(scan: CleanScan) -> Volume:
 HARDSHIPS: dict[str, Callable[[CleanScan], Volume]] = {
     "120 mm of neck": lambda scan: _body(scan, 120, 0),
     "whole body": lambda scan: _body(scan, 800, 90),
+    "whole body, arms up": _arms_up,
     "defaced": _defaced,
     "skull-stripped": lambda scan: scan.changed(
         scan.volume.data * (scan.blurred(scan.probability(*INTRACRANIAL)) > 0.5)
@@ -134,7 +149,7 @@ HARDSHIPS: dict[str, Callable[[CleanScan], Volume]] = {
 
 def distance_mm(first: Transform, second: Transform, scan: Volume, away_from_lesion: bool) -> float:
     """The mean distance between two results, over the brain that ``scan`` covers."""
-    points = LATTICE.points()[:, load_atlas().probability(BRAIN) > 0.5]
+    points = LATTICE.points()[:, load_atlas().brain]
     if away_from_lesion:
         from_centre = np.linalg.norm(points - LESION_CENTRE_MM[:, None], axis=0)
         points = points[:, from_centre > LESION_RADIUS_MM + 20]

@@ -45,7 +45,7 @@ def _apply_banded(data: np.ndarray, matrices: Sequence[np.ndarray]) -> np.ndarra
 
 def _apply_band(matrix: np.ndarray, lines: np.ndarray, out: np.ndarray, first: int) -> None:
     rows = slice(first, first + _BAND_ROWS)
-    (columns,) = bounding_box(matrix[rows].any(0))
+    (columns,) = bounding_box(matrix[rows].sum(0) > 0)
     if lines.shape[2] == 1:  # one large product, not one for each line
         np.matmul(lines[:, columns, 0], matrix[rows, columns].T, out=out[:, rows, 0])
     else:

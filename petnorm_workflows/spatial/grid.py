@@ -46,6 +46,11 @@ class Grid:
             np.add(plane[..., None], (dk * k).astype(np.float32), out=out)
         return points
 
+    def points_at(self, voxels: np.ndarray) -> np.ndarray:
+        """The centres of the voxels with those flat indices, of shape (3, N)."""
+        indices = np.array(np.unravel_index(voxels, self.shape), np.float32)
+        return apply_affine(self.voxel_to_world, indices)
+
     def corners(self) -> np.ndarray:
         """The centres of the eight corner voxels, of shape (3, 8)."""
         indices = np.array(list(product(*[(0.0, length - 1.0) for length in self.shape])))

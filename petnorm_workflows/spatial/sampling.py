@@ -9,7 +9,7 @@ _BATCH = 512  # points whose cells are found together, which the compiler does e
 
 
 @inline
-def _locate(index: np.float32, length: int) -> tuple[np.int32, np.float32, bool]:
+def _locate(index: np.float32, length: int) -> tuple[np.int32, np.float32, np.bool_]:
     """The voxel below an index, the way to the next, and whether the index is within the volume."""
     zero, half, last = np.float32(0), np.float32(0.5), np.float32(length - 1)
     clamped = index if index > zero else zero  # also for NaN

@@ -107,7 +107,9 @@ def _map_lines(
                     line[k] = origin + low[k] + fj[j] * (high[k] - low[k])
                 for k in range(len(row)):
                     at = below[2, k]
-                    row[k] = along_z * np.float32(k) + line[at] + fk[k] * (line[at + one] - line[at])
+                    row[k] = (
+                        along_z * np.float32(k) + line[at] + fk[k] * (line[at + one] - line[at])
+                    )
 
 
 @inline
