@@ -8,7 +8,7 @@ fork, and its sums change with the thread count.
 import hashlib
 import os
 import platform
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -128,6 +128,12 @@ def in_parallel(function: Callable[..., Result], *iterables: Any) -> list[Result
     futures = [pool.submit(function, *arguments) for arguments in zip(*iterables, strict=True)]
     wait(futures)  # so that nothing still runs when an error is raised
     return [future.result() for future in futures]
+
+
+def streamed(function: Callable[[Any], Result], items: Sequence[Any]) -> Iterator[Result]:
+    """``in_parallel`` for results that are too large to hold all at once."""
+    for first in range(0, len(items), CHUNKS):
+        yield from in_parallel(function, items[first : first + CHUNKS])
 
 
 def ahead(function: Callable[[], Any]) -> None:

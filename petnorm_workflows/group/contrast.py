@@ -122,7 +122,7 @@ def _smoothed_suvrs(scans: Scans) -> tuple[np.ndarray, Volume]:
             if data is None or name not in packaged_regions():
                 raise PetnormError(f"another tool's images cannot be scaled to {name}")
             image = Volume(data / packaged_regions()[name].mean(data)[0], STANDARD_GRID)
-        return sample(smooth(image, FWHM_MM), points)
+        return sample(smooth(image, FWHM_MM, step=2), points)  # which keeps the lattice's voxels
 
     values = np.array(in_parallel(load, scans))
     seen = np.isfinite(values).all(0)

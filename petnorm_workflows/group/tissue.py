@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from petnorm_workflows.compute import in_parallel
+from petnorm_workflows.compute import streamed
 from petnorm_workflows.group.cohort import Cohort, Result, grouped
 from petnorm_workflows.group.references import Reference, find_references
 from petnorm_workflows.group.section import Section, file_label
@@ -21,7 +21,6 @@ from petnorm_workflows.stats.agreement import mean_and_sem, paired_test
 
 REGIONS = ("centiloid_cortex", "cerebellar_grey")
 POSITIVE_CENTILOID = 30
-_AT_A_TIME = 8
 
 
 def tissue_content(cohort: Cohort) -> Section:
@@ -48,13 +47,11 @@ def tissue_content(cohort: Cohort) -> Section:
     rows: list[Row] = []
     totals: dict[tuple[str, str, str], np.ndarray] = {}
     counts: Counter[tuple[str, str, str]] = Counter()
-    for first in range(0, len(with_mri), _AT_A_TIME):
-        some = with_mri[first : first + _AT_A_TIME]
-        for mri, (own, greys) in zip(some, in_parallel(measure, some), strict=True):
-            rows += own
-            for variant, grey in greys.items():
-                key = mri.tracer, _amyloid_status(mri), variant
-                totals[key], counts[key] = totals.get(key, 0) + grey, counts[key] + 1
+    for mri, (own, greys) in zip(with_mri, streamed(measure, with_mri), strict=True):
+        rows += own
+        for variant, grey in greys.items():
+            key = mri.tracer, _amyloid_status(mri), variant
+            totals[key], counts[key] = totals.get(key, 0) + grey, counts[key] + 1
     section.files["tissue_content_scans.tsv"] = rows
     section.table(
         _tests(rows),

@@ -6,7 +6,7 @@ import nibabel as nib
 import numpy as np
 
 from petnorm_workflows.errors import PetnormError
-from petnorm_workflows.io.images import new_nifti
+from petnorm_workflows.io.images import ImageFile, naming, new_nifti
 from petnorm_workflows.spatial.grid import Grid, Volume, apply_affine, make_affine
 from petnorm_workflows.spatial.transform import Transform
 
@@ -42,9 +42,9 @@ def read_itk_affine(path: Path) -> np.ndarray:
 
 
 def read_itk_field(path: Path) -> Transform:
-    image = nib.Nifti1Image.from_filename(path)
-    if image.shape[3:] != (1, 3) or image.header["intent_code"] != _VECTOR_INTENT:
-        raise PetnormError(f"{path} is not an ITK displacement field")
-    field = np.moveaxis(image.get_fdata(dtype=np.float32)[:, :, :, 0], 3, 0) * _RAS_TO_LPS
-    grid = Grid(image.shape[:3], image.header.get_best_affine())
-    return Transform(np.eye(4), Volume(np.ascontiguousarray(field), grid))
+    with naming(path):
+        file = ImageFile(path)
+        if file.image.shape[3:] != (1, 3) or file.image.header.get("intent_code") != _VECTOR_INTENT:
+            raise PetnormError("it is not an ITK displacement field")
+        field = np.array([frame.data for frame in file.frames()], order="C") * _RAS_TO_LPS
+    return Transform(np.eye(4), Volume(field, file.grid))

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from petnorm_workflows.compute import streamed
 from petnorm_workflows.errors import PetnormError
 from petnorm_workflows.io import names
 from petnorm_workflows.io.files import atomic, write_json
@@ -69,7 +70,7 @@ def build_template(images: Sequence[Path], kind: str, reference: str | None = No
     tracer = _common_tracer(images)
 
     def cohort() -> Iterator[np.ndarray]:
-        return (_scaled(path, regions[reference], reference) for path in images)
+        return streamed(lambda path: _scaled(path, regions[reference], reference), images)
 
     template = from_cohort(cohort, kind, tracer)
     described = {"ReferenceRegion": reference, "Sources": [path.name for path in images]}

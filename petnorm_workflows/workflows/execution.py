@@ -1,6 +1,5 @@
 """Run graphs with a Nipype plugin, and follow the jobs by their completion records."""
 
-import gc
 import logging
 import shutil
 import tempfile
@@ -44,7 +43,7 @@ class Execution:
 
     @property
     def poll_s(self) -> float:
-        return 0.02 if self.is_local else 2.0
+        return 0.001 if self.is_local else 2.0
 
 
 class Runner:
@@ -70,7 +69,6 @@ class Runner:
         )
         if self.execution.write_graph:
             self._write_graph(workflow)
-        gc.freeze()  # MultiProc collects garbage at every step
         plugin = self._plugin()
         with watching():
             try:

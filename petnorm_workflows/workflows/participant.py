@@ -24,7 +24,7 @@ class Plan:
     batch_size: int = 1
     threads: int = 1
     # Nipype's scheduler slows with the square of a graph's size, so large runs take several.
-    nodes_per_graph: int = 400
+    nodes_per_graph: int = 200
 
 
 def init_participant_wfs(jobs: Sequence[Job], plan: Plan) -> Iterator[Workflow]:

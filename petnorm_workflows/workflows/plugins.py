@@ -1,5 +1,6 @@
 """Nipype's MultiProc, SLURM and SLURMGraph plugins, mended where they hang or lose failures."""
 
+import gc
 import math
 import re
 import shlex
@@ -8,7 +9,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Sequence
-from concurrent.futures import BrokenExecutor, Future
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,7 @@ class RunAborted(BaseException):
 
 
 class WatchfulMultiProc(MultiProcPlugin):
-    """Nipype's own waits for ever when a worker is killed."""
+    """Nipype's own waits for ever when a worker is killed, and is slow on large graphs."""
 
     def __init__(self, plugin_args: dict[str, Any]) -> None:
         # Forked workers start with the imports done. They are all forked by the first task, here,
@@ -42,6 +43,21 @@ class WatchfulMultiProc(MultiProcPlugin):
         finally:
             for number, handler in handlers:
                 signal.signal(number, handler)
+
+    def _prerun_check(self, graph: Any) -> None:
+        super()._prerun_check(graph)
+        gc.freeze()  # Nipype collects garbage before every submission, the whole graph included
+
+    def _sort_jobs(self, jobids: Any, scheduler: str | None = None) -> Any:
+        """The next few, since Nipype weighs each one against the free resources at every poll."""
+        return super()._sort_jobs(jobids, scheduler)[: 4 * self.processors]
+
+    def _send_procs_to_workers(self, updatehash: bool = False, graph: Any = None) -> None:
+        """With nothing to start, sleep until a node ends. Polling would take a tenth of a core."""
+        started = self.proc_done.sum()
+        super()._send_procs_to_workers(updatehash, graph)
+        if self.proc_done.sum() == started:
+            wait(self._task_obj.values(), 1.0, FIRST_COMPLETED)
 
     def _async_callback(self, args: Future) -> None:
         if not args.exception():
