@@ -7,7 +7,7 @@ import numpy as np
 
 from petnorm_workflows.errors import PetnormError
 from petnorm_workflows.io.images import ImageFile, naming, new_nifti
-from petnorm_workflows.spatial.grid import Grid, Volume, apply_affine, make_affine
+from petnorm_workflows.spatial.grid import Volume, apply_affine, make_affine
 from petnorm_workflows.spatial.transform import Transform
 
 _RAS_TO_LPS = np.array([-1, -1, 1], np.float32)[:, None, None, None]

@@ -26,7 +26,7 @@ from petnorm_workflows.spatial.grid import LATTICE, STANDARD_GRID, Grid, Volume
 from petnorm_workflows.spatial.sampling import sample, sample_labels
 from petnorm_workflows.spatial.transform import Transform
 
-# The deformations are smooth enough that a round trip still closes to 0.1 mm.
+# The deformations are smooth enough that a round trip still closes to within 0.2 mm.
 _INVERSE_SPACING_MM = 4.5
 
 
