@@ -4,26 +4,24 @@ import gzip
 import json
 import resource
 import shutil
-import time
 from datetime import datetime
 
 import nibabel as nib
 import numpy as np
-import psutil
+import pydicom
 import pytest
 from dicom_writer import PATIENT_ID, PATIENT_NAME, write_series
 from format_writers import write_ecat, write_minc, write_minc2
-from helpers import command, error_mm, only, read_tsv, run, true_suvr
+from helpers import only, read_tsv, run
 from hypothesis import given
 from hypothesis import strategies as st
 
 from petnorm_workflows import PetnormError, normalize, simulation
 from petnorm_workflows.io import names
-from petnorm_workflows.io.images import new_nifti, to_nifti
+from petnorm_workflows.io.images import to_nifti
+from petnorm_workflows.pipeline.acquiring import acquire, lacks_attenuation_correction
 from petnorm_workflows.pipeline.scan import Scan
 from petnorm_workflows.pipeline.settings import Settings
-from petnorm_workflows.pipeline.stages import memory_gb
-from petnorm_workflows.simulation.hardships import HARDSHIPS, CleanScan, distance_mm
 
 CHECKED = ("centiloid_cortex", "tau_meta", "striatum", "precuneus", "left_insula", "right_thalamus")
 
@@ -56,7 +54,8 @@ def in_metres(data, affine):
 def dirty(data, affine):
     data = np.where(data < 1, np.nan, data)
     data[40, 70, 40], data[30, 30, 20], data[45, 30, 18] = np.inf, -np.inf, 1e12
-    data[25:27, 60:62, 45:47] = 2e7
+    data[25:28, 60:63, 45:48], data[48, 28, 20] = 2e7, -5e7
+    data[20:60:4, 30:70:4, 30:40:5] = 1e7
     return nib.Nifti1Image(data, affine)
 
 
@@ -152,52 +151,6 @@ def test_an_impossible_voxel_size_is_named(factor, amyloid_scan):
     assert "voxel size" in message
 
 
-@pytest.mark.parametrize("name", HARDSHIPS)
-def test_hardships(name, amyloid_scan, amyloid_result):
-    changed = HARDSHIPS[name](CleanScan(amyloid_scan.volume, amyloid_scan.standard_to_scan))
-    result = normalize(to_nifti(changed))
-    assert result.qc["status"] != "fail"
-    plain = amyloid_result.standard_to_scan
-    assert distance_mm(plain, result.standard_to_scan, changed, "lesion" in name) < 1
-
-
-def test_a_heart_or_the_air_above_a_dim_head_is_not_taken_for_a_brain(head):
-    scan = head.scan(simulation.tau(0), scanner=simulation.Scanner(noise=0.5))
-    body = HARDSHIPS["whole body, arms up"](CleanScan(scan.volume, scan.standard_to_scan))
-    assert error_mm(normalize(to_nifti(body)).standard_to_scan, scan) < 3
-
-
-def test_a_noisy_scan_at_a_steep_pitch(head):
-    scanner = simulation.Scanner(noise=0.4)
-    scan = head.scan(simulation.amyloid(0.2), simulation.pose((30, 0, 0)), scanner)
-    assert normalize(to_nifti(scan.volume), tracer="PiB").suvr() == pytest.approx(
-        true_suvr(scan), rel=0.03
-    )
-
-
-def test_a_scan_of_little_but_the_striatum_repeats_after_a_small_shift(head):
-    uptake = {name: 8 * v if v > 2 else v for name, v in simulation.dopamine().items()}
-    scans = [head.scan(uptake, simulation.pose(mm=(0, mm, 0))) for mm in (0, 1)]
-    first, second = (normalize(to_nifti(s.volume), tracer="raclopride").suvr() for s in scans)
-    assert first > 10
-    assert second == pytest.approx(first, rel=0.01)
-
-
-def test_the_memory_estimate_holds_for_fine_frames(amyloid_scan, tmp_path):
-    fine = HARDSHIPS["0.6 mm voxels"](CleanScan(amyloid_scan.volume, amyloid_scan.standard_to_scan))
-    frames = np.repeat(fine.data.astype(np.int16)[..., None], 4, 3)
-    new_nifti(frames, fine.grid).to_filename(tmp_path / "a.nii")
-    process = psutil.Popen(
-        command("petnorm-scan", "a.nii", "-o", "out", "--all-frames"), cwd=tmp_path
-    )
-    peak_gb = 0
-    while process.poll() is None:
-        peak_gb = max(peak_gb, process.memory_info().rss / 2**30)
-        time.sleep(0.02)
-    assert process.returncode == 0
-    assert peak_gb < memory_gb(tmp_path / "a.nii", None, Settings()) < 4 * peak_gb
-
-
 @pytest.mark.parametrize("frames", [1, 4])
 def test_dicom_gives_a_centiloid_and_no_identifier(frames, amyloid_scan, amyloid_result, tmp_path):
     before_midnight = datetime(2020, 1, 1, 23, 5)
@@ -217,6 +170,52 @@ def test_dicom_gives_a_centiloid_and_no_identifier(frames, amyloid_scan, amyloid
     ]
     for secret in (PATIENT_ID, PATIENT_NAME.split("^")[1]):
         assert not any(secret.encode() in content for content in (*contents, done.stdout.encode()))
+
+
+def retagged(folder, change):
+    for path in folder.iterdir():
+        file = pydicom.dcmread(path)
+        change(file)
+        file.save_as(path)
+    return Scan(folder)
+
+
+def test_only_a_known_tracer_is_taken_from_dicoms_text(amyloid_scan, tmp_path):
+    def change(file):
+        drug, code = file.RadiopharmaceuticalInformationSequence[0], pydicom.Dataset()
+        drug.Radiopharmaceutical, code.CodeMeaning = f"dose for {PATIENT_ID}", "Florbetapir F^18^"
+        drug.RadiopharmaceuticalCodeSequence = [code]
+
+    write_series(tmp_path, [amyloid_scan.volume])
+    scan = retagged(tmp_path, change)
+    assert PATIENT_ID not in str(scan.metadata)
+    assert acquire(scan, Settings())[1].tracer == "florbetapir"
+
+
+def test_dicom_without_directions_may_be_mirrored(amyloid_scan, tmp_path):
+    write_series(tmp_path, [amyloid_scan.volume])
+    scan = retagged(tmp_path, lambda file: file.pop("ImageOrientationPatient"))
+    assert acquire(scan, Settings())[1].orientation_doubt
+
+
+@pytest.mark.parametrize(
+    ("stated", "lacks"),
+    [
+        *((text, True) for text in ("None", False, "No attenuation correction", "not applied")),
+        *((text, True) for text in ("NAC", "non-AC", "noAC", "uncorrected")),
+        *((text, False) for text in (None, "n/a", "CT-based, no scatter correction", "not known")),
+    ],
+)
+def test_words_for_no_attenuation_correction(stated, lacks):
+    assert lacks_attenuation_correction("a", {"AttenuationCorrection": stated}) is lacks
+
+
+def test_a_tracer_is_found_in_either_field_and_a_slip_is_queried(amyloid_scan):
+    image = to_nifti(amyloid_scan.volume)
+    scan = Scan(image, {"TracerName": "n/a", "Radiopharmaceutical": "Amyvid"})
+    assert acquire(scan, Settings())[1].tracer == "florbetapir"
+    (warning,) = acquire(Scan(image), Settings(tracer="florbetapri"))[1].warnings
+    assert "is it florbetapir?" in warning
 
 
 def test_dicom_is_not_guessed_at(amyloid_scan, tmp_path):

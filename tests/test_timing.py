@@ -78,6 +78,11 @@ def test_doubtful_frames_name_the_field_and_the_option(metadata, field):
         (sidecar([1200], [1200]), "outside"),
         (sidecar([0], [5400]), "outside"),
         (sidecar([0], [1200], -7701), "outside"),
+        (sidecar([3000], None), "unverified"),
+        (sidecar([0], None), "unverified"),
+        (sidecar([120], None), "outside"),
+        (sidecar([14400], None), "outside"),
+        (sidecar([600], [1_200_000]), "outside"),
     ],
 )
 def test_static_scans(metadata, timing):
@@ -86,6 +91,8 @@ def test_static_scans(metadata, timing):
 
 def test_the_users_start_and_window_win():
     assert window_of(sidecar([0], [1200]), 1, start_s=3000).minutes == (50, 70)
+    assert window_of(sidecar([0], [1200]), 1, start_s=0).timing == "outside"
+    assert window_of({}, 1, start_s=300).timing == "outside"
     early = sidecar([0, 300, 600, 900], [300] * 4)
     assert (window_of(early, 4).timing, window_of(early, 4).minutes) == ("outside", (0, 20))
     assert window_of(early, 4, start_s=3000, wanted=(50, 60)).weights.tolist() == [0.5, 0.5, 0, 0]
@@ -117,11 +124,20 @@ def test_planted_motion_is_recovered(head):
         for seed, move in enumerate(moves)
     ]
     corners = np.array([[60.0, 60, 50], [-60, -90, 40], [50, -80, -40], [-50, 50, -20]]).T
-    for found, move in zip(Motion(frames, 1).matrices, moves, strict=True):
+    for found, move in zip(Motion(frames, np.eye(len(frames))[1]).matrices, moves, strict=True):
         assert (
             np.linalg.norm(apply_affine(found, corners) - apply_affine(move, corners), axis=0).max()
             < 0.5
         )
+
+
+def test_an_empty_frame_is_left_out(amyloid_scan, amyloid_result):
+    volume = amyloid_scan.volume
+    frames = np.stack([volume.data, 0 * volume.data, volume.data, volume.data], 3)
+    image = nib.Nifti1Image(frames, volume.grid.voxel_to_world)
+    result = normalize(image, metadata=sidecar(STARTS, [300] * 4), tracer="florbetapir")
+    assert result.qc["reasons"] == ["Frame 2 is empty, and was left out."]
+    assert result.suvr() == pytest.approx(amyloid_result.suvr(), rel=0.005)
 
 
 def test_a_ninety_minute_scan(head):

@@ -31,7 +31,11 @@ def read_dicom_folder(folder: Path) -> tuple[nib.Nifti1Image, dict[str, Any]]:
         with suppress(pydicom.errors.InvalidDicomError, IsADirectoryError, PermissionError):
             headers.append(pydicom.dcmread(path, stop_before_pixels=True))
     headers = _one_series([header for header in headers if "Rows" in header])
-    return _convert(dcm2niix.bin, folder), _description(headers[0]) | _timing(headers)
+    image = _convert(dcm2niix.bin, folder)
+    if not {"ImageOrientationPatient", "SharedFunctionalGroupsSequence"} & set(headers[0].dir()):
+        image.set_qform(None, "unknown")  # dcm2niix has guessed the directions
+        image.set_sform(None, "unknown")
+    return image, _description(headers[0]) | _timing(headers)
 
 
 def _one_series(headers: list[Any]) -> list[Any]:
@@ -45,7 +49,7 @@ def _one_series(headers: list[Any]) -> list[Any]:
     slices = headers[0].get("NumberOfSlices") or len(set(positions))
     expected = slices * (headers[0].get("NumberOfTimeSlices") or 1)
     if 1 < len(headers) < expected or len(headers) % len(set(positions)):
-        raise PetnormError(f"slices are missing: the series has only {len(headers)} files")
+        raise PetnormError(f"slices are missing or repeated: the series has {len(headers)} files")
     return headers
 
 
@@ -74,7 +78,8 @@ def _description(header: Any) -> dict[str, Any]:
         "Manufacturer": header.get("Manufacturer"),
         "ManufacturersModelName": header.get("ManufacturerModelName"),
         "Units": _UNITS.get(header.get("Units")),
-        "TracerName": _drug(header).get("Radiopharmaceutical") or coded.get("CodeMeaning"),
+        "TracerName": _drug(header).get("Radiopharmaceutical"),
+        "Radiopharmaceutical": coded.get("CodeMeaning"),
         "AttenuationCorrection": "none" if corrections and "ATTN" not in corrections else None,
     }
     return {name: str(value) for name, value in described.items() if value}

@@ -1,6 +1,7 @@
 """When each frame was taken, from a sidecar as found in the wild."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,7 +18,7 @@ class _Unplaceable(Exception):
 
 @dataclass(frozen=True)
 class FrameTimes:
-    """Seconds after injection. ``starts`` is None where that is unknown, and ``problem`` says why.
+    """Seconds after injection. What is unknown is None, and ``problem`` says why.
 
     ``repairs`` records each certain misuse of a field that was corrected.
     """
@@ -26,6 +27,7 @@ class FrameTimes:
     durations: np.ndarray | None = None
     problem: str | None = None
     repairs: list[str] = field(default_factory=list)
+    start_is_users: bool = False
 
 
 def read_frame_times(
@@ -37,13 +39,14 @@ def read_frame_times(
     try:
         stated = _numbers(metadata, "FrameDuration", frame_count)
         if scan_start_s is not None and frame_count == 1:
-            return FrameTimes(np.array([scan_start_s]), _checked(stated))
+            return FrameTimes(np.array([scan_start_s]), _checked(stated), start_is_users=True)
         starts = _numbers(metadata, "FrameTimesStart", frame_count)
         injection = _injection_start(metadata)
         far_off = max(abs(starts[0]), abs(injection or 0)) > _LATEST_START_S
         starts, durations, unit_s = _reconcile(starts, stated, far_off, repairs)
         if scan_start_s is not None:
-            return FrameTimes(starts - starts[0] + scan_start_s, durations, repairs=repairs)
+            starts = starts - starts[0] + scan_start_s
+            return FrameTimes(starts, durations, repairs=repairs, start_is_users=True)
         if injection is None:
             raise _Unplaceable("InjectionStart is not given as a number")
         if unit_s != 1 and 0 < abs(injection) <= _LATEST_START_S:
@@ -53,7 +56,19 @@ def read_frame_times(
             raise _Unplaceable("FrameTimesStart and InjectionStart put the scan out of all reach")
         return FrameTimes(starts, durations, repairs=repairs)
     except _Unplaceable as problem:
-        return FrameTimes(None, durations, str(problem), repairs)
+        alone = _start_alone(metadata, scan_start_s) if frame_count == 1 else None
+        return FrameTimes(alone, durations, str(problem), repairs, scan_start_s is not None)
+
+
+def _start_alone(metadata: Mapping[str, Any], scan_start_s: float | None) -> np.ndarray | None:
+    """A static scan's start may be known though its duration is not."""
+    if scan_start_s is not None:
+        return np.array([scan_start_s])
+    with suppress(_Unplaceable):
+        start = _numbers(metadata, "FrameTimesStart", 1) - _numbers(metadata, "InjectionStart", 1)
+        if 0 <= start[0] <= _LATEST_START_S:
+            return start[:1]
+    return None
 
 
 def _injection_start(metadata: Mapping[str, Any]) -> float | None:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import cache
 
 from petnorm_workflows.io import packaged
@@ -56,6 +57,12 @@ def find_tracer(name: str | None) -> Tracer:
     if not found:
         found = set().union(*map(_match, re.split(r"[(),/;^]|--|\s", name)))
     return found.pop() if len(found) == 1 else Tracer(name)
+
+
+def alike_in_spelling(name: str) -> Tracer | None:
+    """The tracer that a slip of the pen may have been meant for. Short codes are all alike."""
+    close = get_close_matches(_key(name), [key for key in _by_spelling() if len(key) > 7], 1, 0.87)
+    return _by_spelling()[close[0]] if close else None
 
 
 def _match(name: str) -> set[Tracer]:

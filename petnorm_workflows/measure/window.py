@@ -29,6 +29,8 @@ def choose_window(
     """The frames whose middles lie in ``wanted``, or else in the tracer's accepted range."""
     durations = np.ones(frame_count) if times.durations is None else times.durations
     everything = durations / durations.sum()
+    if times.starts is not None and times.durations is None:
+        return _by_start_alone(times, float(times.starts[0]) / 60, tracer)
     if times.starts is None:
         if frame_count == 1 or all_frames:
             return Window(everything, None, UNVERIFIED, f"Timing unverified: {times.problem}.")
@@ -37,7 +39,7 @@ def choose_window(
         return Window(everything, None, UNPLACED, note)
 
     starts, ends = times.starts / 60, (times.starts + durations) / 60
-    looks_early = starts[0] < 1 and ends[-1] <= _LONGEST_STATIC_MIN and tracer.known
+    looks_early = _start_is_doubtful(times) and ends[-1] <= _LONGEST_STATIC_MIN and tracer.known
     if frame_count == 1 and looks_early:
         note = (
             "Timing unverified: FrameTimesStart puts this static scan at the injection, as "
@@ -63,6 +65,22 @@ def choose_window(
             + (" If the scan began later, say when with --scan-start." if looks_early else "")
         )
     return Window(weights, used, timing, " ".join(notes) or None)
+
+
+def _start_is_doubtful(times: FrameTimes) -> bool:
+    return times.starts is not None and times.starts[0] < 60 and not times.start_is_users
+
+
+def _by_start_alone(times: FrameTimes, start: float, tracer: Tracer) -> Window:
+    """A static scan of unknown length is outside if it would be so at any length."""
+    accepted, slack = tracer.accepted_minutes, (1 - _LEAST_SHARE_ACCEPTED) * _LONGEST_STATIC_MIN
+    if not accepted or _start_is_doubtful(times) or accepted[0] - slack <= start < accepted[1]:
+        return Window(np.ones(1), None, UNVERIFIED, f"Timing unverified: {times.problem}.")
+    note = (
+        f"The scan began {start:.4g} min after injection, outside {tracer.name}'s accepted "
+        f"{span(accepted)}."
+    )
+    return Window(np.ones(1), None, OUTSIDE, note)
 
 
 def span(minutes: Minutes) -> str:

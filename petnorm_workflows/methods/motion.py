@@ -4,8 +4,9 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from petnorm_workflows.errors import PetnormError
+from petnorm_workflows.methods.intensity import finite, head_level
 from petnorm_workflows.methods.linear_fit import LinearModel
-from petnorm_workflows.methods.preparation import finite, head_level
 from petnorm_workflows.spatial.affine import RIGID
 from petnorm_workflows.spatial.filters import dilate, erode, shrink
 from petnorm_workflows.spatial.grid import Grid, Volume, apply_affine, make_affine
@@ -20,8 +21,15 @@ class Motion:
     """For each frame, the matrix from the anchor frame's world to its own, and whether it was
     measured. A frame that was not takes its neighbour's."""
 
-    def __init__(self, frames: Iterable[Volume], anchor: int) -> None:
+    def __init__(self, frames: Iterable[Volume], weights: np.ndarray) -> None:
+        """``weights`` are the frames' shares of the average. Empty frames lose theirs."""
         self._frames = [shrink(finite(frame), _SPACING_MM, _FWHM_MM) for frame in frames]
+        weights = weights * [frame.data.max() > 0 for frame in self._frames]
+        if not weights.any():
+            raise PetnormError("the frames to be averaged are empty; choose others with --window")
+        self.weights = weights / weights.sum()
+        # The middle of the frames used is nearest to them all, and has the counts to be matched.
+        anchor = int(np.searchsorted(np.cumsum(self.weights), 0.5 - 1e-9))
         self._grid, self._relevance, self.centre_mm = _head_box(self._frames[anchor])
         self._points = self._grid.points()
         count = len(self._frames)

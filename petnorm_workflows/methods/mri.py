@@ -6,10 +6,11 @@ import numpy as np
 
 from petnorm_workflows.methods import unified
 from petnorm_workflows.methods.atlas import BRAIN, Atlas
+from petnorm_workflows.methods.intensity import finite, head_level
 from petnorm_workflows.methods.mixture import class_posteriors
 from petnorm_workflows.methods.parametric import Problem, affine_modes
 from petnorm_workflows.methods.positioning import BRAIN_CENTRE_MM, find_position
-from petnorm_workflows.methods.preparation import WorkingCopy, finite, head_level
+from petnorm_workflows.methods.preparation import WorkingCopy
 from petnorm_workflows.methods.similarity import MutualInformation
 from petnorm_workflows.spatial.affine import RIGID, nearest_rotation, step_matrix
 from petnorm_workflows.spatial.filters import dilate, shrink, smooth

@@ -7,7 +7,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from petnorm_workflows.errors import PetnormError
-from petnorm_workflows.methods.preparation import finite
+from petnorm_workflows.methods.intensity import finite
 from petnorm_workflows.methods.similarity import Metric
 from petnorm_workflows.spatial.affine import GENERATORS
 from petnorm_workflows.spatial.filters import gradient_per_mm

@@ -1,21 +1,23 @@
 """The first stage: settle the tracer and the minutes, and average a dynamic scan."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from petnorm_workflows.io import names
-from petnorm_workflows.io.files import Row
+from petnorm_workflows.io.files import MISSING, Row
 from petnorm_workflows.io.frame_times import FrameTimes, read_frame_times
 from petnorm_workflows.io.images import to_nifti
 from petnorm_workflows.io.orientation import orientation_doubt
 from petnorm_workflows.measure import window as windows
-from petnorm_workflows.measure.tracers import Tracer, find_tracer
+from petnorm_workflows.measure.tracers import Tracer, alike_in_spelling, find_tracer
+from petnorm_workflows.methods.intensity import finite
 from petnorm_workflows.methods.motion import Motion
-from petnorm_workflows.methods.preparation import StaticImage, finite
+from petnorm_workflows.methods.preparation import StaticImage
 from petnorm_workflows.pipeline import provenance
-from petnorm_workflows.pipeline.scan import Scan
+from petnorm_workflows.pipeline.scan import TRACER_FIELDS, Scan
 from petnorm_workflows.pipeline.settings import Settings
 from petnorm_workflows.pipeline.values import Acquisition, Derivatives, with_sidecar
 from petnorm_workflows.spatial.affine import rotation_vector
@@ -24,6 +26,12 @@ from petnorm_workflows.spatial.sampling import sample
 
 # Only these pass from the input's metadata to the outputs, so that no identifier can.
 _PASSED_ON = ("Units", "Manufacturer", "ManufacturersModelName")
+# From the start of the text, since "CT-based, no scatter correction" denies nothing.
+_DENIAL = re.compile(
+    r"(no|none|false|off|nac|uncorrected)\b(?! scatter)"
+    r"|(no|non|not|without)[ _-]?(ac\b|att|appl(ied|y)|corr|perf|done)",
+    re.IGNORECASE,
+)
 
 
 def acquire(scan: Scan, settings: Settings) -> tuple[StaticImage, Acquisition, Derivatives]:
@@ -33,11 +41,15 @@ def acquire(scan: Scan, settings: Settings) -> tuple[StaticImage, Acquisition, D
     window = windows.choose_window(
         times, scan.frame_count, tracer, settings.window, settings.all_frames
     )
-    motion = _motion(scan, window)
-    average = _average(scan, window.weights, motion.matrices) if motion else scan.frame(0)
+    frames = map(scan.frame, range(scan.frame_count))
+    motion = Motion(frames, window.weights) if scan.frame_count > 1 else None
+    weights = motion.weights if motion else window.weights
+    average = _average(scan, weights, motion.matrices) if motion else scan.frame(0)
+    for index in np.flatnonzero((window.weights > 0) & (weights == 0)):
+        warnings.append(f"Frame {index + 1} is empty, and was left out.")
     notes = [f"In the sidecar, {repair}." for repair in times.repairs]
     if spikes := sum(scan.spikes.values()):
-        notes.append(f"{spikes} lone, very hot voxels were given their neighbours' median.")
+        notes.append(f"{spikes} very hot voxels were given their neighbours' median.")
     if window.note:
         (notes if window.timing == windows.UNVERIFIED else warnings).append(window.note)
     warnings += scan.metadata.get("T1Warnings", [])
@@ -49,7 +61,7 @@ def acquire(scan: Scan, settings: Settings) -> tuple[StaticImage, Acquisition, D
         stem=scan.stem,
         desc=settings.desc,
         tracer=tracer.name,
-        frame_weights=window.weights.tolist(),
+        frame_weights=weights.tolist(),
         frame_minutes=_frame_minutes(times),
         minutes=list(window.minutes) if window.minutes else None,
         timing=window.timing,
@@ -66,15 +78,15 @@ def acquire(scan: Scan, settings: Settings) -> tuple[StaticImage, Acquisition, D
 
 
 def lacks_attenuation_correction(stem: str, metadata: dict[str, Any]) -> bool:
-    stated = str(metadata.get("AttenuationCorrection")).strip().casefold()
-    denied = "AttenuationCorrection" in metadata and stated in ("none", "no", "false", "nac", "off")
-    return denied or (names.entity(stem, "rec") or "").casefold().startswith("nac")
+    stated = metadata.get("AttenuationCorrection")
+    denied = stated is not None and _DENIAL.match(str(stated).strip())
+    return bool(denied) or (names.entity(stem, "rec") or "").casefold().startswith("nac")
 
 
 def described_tracers(stem: str, metadata: Mapping[str, Any]) -> list[Tracer]:
     """The sidecar's and then the name's, where they give one."""
-    in_sidecar = metadata.get("TracerName") or metadata.get("Radiopharmaceutical")
-    return [find_tracer(str(name)) for name in (in_sidecar, names.entity(stem, "trc")) if name]
+    spellings = [*map(metadata.get, TRACER_FIELDS), names.entity(stem, "trc")]
+    return [find_tracer(str(name)) for name in spellings if name and name != MISSING]
 
 
 def _tracer(scan: Scan, stated: str | None) -> tuple[Tracer, list[str]]:
@@ -88,15 +100,9 @@ def _tracer(scan: Scan, stated: str | None) -> tuple[Tracer, list[str]]:
             f"The scan was taken for {chosen.name}, but its sidecar or name says {others[0]}."
         )
         return chosen, [conflict]
+    if not chosen.known and (meant := alike_in_spelling(chosen.name)):
+        return chosen, [f"{chosen.name} is not in the table of tracers; is it {meant.name}?"]
     return chosen, []
-
-
-def _motion(scan: Scan, window: windows.Window) -> Motion | None:
-    if scan.frame_count == 1:
-        return None
-    # The middle of the frames used is nearest to them all, and has the counts to be matched.
-    anchor = int(np.searchsorted(np.cumsum(window.weights), 0.5 - 1e-9))
-    return Motion(map(scan.frame, range(scan.frame_count)), anchor)
 
 
 def _average(scan: Scan, weights: np.ndarray, matrices: list[np.ndarray]) -> Volume:

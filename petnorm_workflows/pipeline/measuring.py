@@ -78,7 +78,7 @@ def assess(
 
 
 def _sides_reason(doubt: str) -> str:
-    return f"Left and right may be swapped: {doubt}. --orientation releases the sided values."
+    return f"Left and right may be swapped: {doubt}. A true --orientation releases sided values."
 
 
 def measure(

@@ -11,7 +11,7 @@ from petnorm_workflows.io.images import new_nifti, to_nifti
 from petnorm_workflows.io.transforms import to_itk_field
 from petnorm_workflows.measure.regions import packaged_regions, parcellation
 from petnorm_workflows.methods.gaps import with_gaps
-from petnorm_workflows.methods.preparation import finite
+from petnorm_workflows.methods.intensity import finite
 from petnorm_workflows.pipeline.scan import Scan
 from petnorm_workflows.pipeline.values import (
     Acquisition,

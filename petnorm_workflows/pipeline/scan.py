@@ -12,11 +12,13 @@ from petnorm_workflows.io.dicom import read_dicom_folder
 from petnorm_workflows.io.files import read_json
 from petnorm_workflows.io.images import ImageFile
 from petnorm_workflows.io.names import name_of, sidecar_name, stem_of, without_extension
-from petnorm_workflows.methods.preparation import without_spikes
+from petnorm_workflows.measure.tracers import find_tracer
+from petnorm_workflows.methods.intensity import without_spikes
 from petnorm_workflows.spatial.grid import Volume
 
 # Frames are kept after the first reading if all of them fit in this; else only the last one is.
 KEPT_BYTES = 400e6
+TRACER_FIELDS = ("TracerName", "Radiopharmaceutical")
 _OTHER_SUFFIXES = {"T1w": "MR", "T2w": "MR", "FLAIR": "MR", "bold": "MR", "dwi": "MR", "ct": "CT"}
 
 
@@ -41,6 +43,9 @@ class Scan:
         from_headers: dict[str, Any] = {}
         if self.path and self.path.is_dir():
             source, from_headers = read_dicom_folder(self.path)
+            for field in TRACER_FIELDS:  # typed at the console, so it may name the patient
+                tracer = find_tracer(from_headers.pop(field, None))
+                from_headers |= {field: tracer.name} if tracer.known else {}
         self.metadata = from_headers | self.given_metadata
         self.file = ImageFile(source)
         self.grid, self.frame_count = self.file.grid, self.file.frame_count
@@ -61,7 +66,7 @@ class Scan:
     def _check_modality(self) -> None:
         suffix = without_extension(self.name).rpartition("_")[2]
         mr_fields = {"MagneticFieldStrength", "EchoTime", "RepetitionTime"} & set(self.metadata)
-        tracer_fields = {"TracerName", "Radiopharmaceutical", "InjectionStart"} & set(self.metadata)
+        tracer_fields = {*TRACER_FIELDS, "InjectionStart"} & set(self.metadata)
         implied = "MR" if len(mr_fields) > 1 and not tracer_fields else _OTHER_SUFFIXES.get(suffix)
         modality = str(self.metadata.get("Modality") or implied or "PET").upper()
         if modality in ("CT", "MR", "MRI"):
