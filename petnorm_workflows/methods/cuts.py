@@ -40,8 +40,11 @@ def _first_sound_voxels(
     """For each line along the last axis, the index at which a cut's ramp ends."""
     steps = np.maximum(_LINES_APART_MM // spacing_mm[:2], 1).astype(int)
     some = lines[:: steps[0], :: steps[1]]
-    feet = (some > _FOOT * head_level).argmax(2)
-    at = np.nonzero((feet > 0) & (some > _BODY * head_level).any(2))
+    # The foot is where a line's last rise into the body starts: interpolation may ring before it.
+    indices = np.arange(some.shape[2])
+    before_body = indices < (some > _BODY * head_level).argmax(2)[..., None]
+    feet = ((before_body & ~(some > _FOOT * head_level)) * (indices + 1)).max(2)
+    at = np.nonzero(feet)
     apart_mm = steps * spacing_mm[:2]
     flat = _flat_part(np.transpose(at) * apart_mm, feet[at] * spacing_mm[2], apart_mm.prod())
     if flat is None:

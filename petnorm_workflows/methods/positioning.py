@@ -147,7 +147,8 @@ class Level:
         values = sample(self.scan, self.model.points, np.nan, affine)
         uptakes, _, weight = self.model.explain(values)
         mean = weight @ np.abs(np.nan_to_num(values)) / (weight.sum() + 1e-9) + 1e-9
-        air = np.clip(uptakes[self.atlas.members(["air"])].mean() / mean, 0, 1)
+        # Beside a hot liver the rest of the body looks like air, but not beside the scan's level.
+        air = np.clip(uptakes[self.atlas.members(["air"])].mean() / min(mean, 0.8), 0, 1)
         in_brain = self.model.images[self.atlas.members(BRAIN)].sum(0) * weight + 1e-9
         return float((1 - air**2) * np.average(values > 0.1 * mean, weights=in_brain) ** 2)
 

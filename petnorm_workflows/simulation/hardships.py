@@ -58,7 +58,7 @@ def _slices(volume: Volume, first: int, stop: int, sides: int = 0) -> Volume:
 
 
 def _body(scan: CleanScan, length_mm: float, half_width_mm: float) -> Volume:
-    """A neck below the scan, then a trunk with a heart and a bladder brighter than the brain."""
+    """A neck below the scan, then a trunk with a heart, a liver and a bladder brighter than the brain."""
     spacing = scan.volume.grid.spacing_mm
     added = int(length_mm / spacing[2])
     volume = _slices(
@@ -72,6 +72,7 @@ def _body(scan: CleanScan, length_mm: float, half_width_mm: float) -> Volume:
 
     trunk = ((x / 170) ** 2 + (y / 105) ** 2 < 1) & (z < -170)
     body = 0.4 * (trunk | (x**2 + y**2 < 58**2)) + 3 * ball(30, 290, 45) + 15 * ball(30, 700, 40)
+    body += 6 * (((x - 50) / 95) ** 2 + (y / 75) ** 2 + ((z + 420) / 75) ** 2 < 1)
     below = Volume(body * scan.brain_level, Grid(body.shape, volume.grid.voxel_to_world))
     volume.data[..., :added] = smooth(below, 7.0).data
     return volume
