@@ -93,6 +93,16 @@ def test_values_are_joined_and_failures_counted(group_dir):
     assert "<AD>" not in (group_dir / "report.html").read_text()
 
 
+def test_results_of_changed_or_removed_scans_are_left_out(settings, tmp_path):
+    data = shutil.copytree(settings.bids_dir, tmp_path / "data")
+    shutil.copy(only(data / "sub-03", "*.nii.gz"), only(data / "sub-01", "*.nii.gz"))
+    shutil.rmtree(data / "sub-02")
+    cohort = load_cohort(GroupSettings(data, settings.out_dir))
+    assert [result.subject for result in cohort.results] == [f"{n:02d}" for n in range(3, 12)]
+    assert "it has changed" in cohort.notes[0]
+    assert "no longer in the dataset" in cohort.notes[1]
+
+
 def test_fields_images_and_a_table_are_the_same_reference(settings, group_dir):
     by_fields = read_tsv(group_dir / "agreement.tsv")
     assert [row["n"] for row in by_fields] == ["5", "5"]

@@ -1,13 +1,15 @@
 import re
 from dataclasses import replace
 
+import nibabel as nib
 import numpy as np
 import pytest
 from helpers import row_of, true_suvr
 
 from petnorm_workflows import PetnormError, normalize, simulation
 from petnorm_workflows.io import spaces
-from petnorm_workflows.io.images import to_nifti
+from petnorm_workflows.io.images import new_nifti, to_nifti
+from petnorm_workflows.io.labels import read_label_maps
 from petnorm_workflows.measure.regions import packaged_regions, parcellation
 from petnorm_workflows.measure.suvr import Conditions, suvr_table
 from petnorm_workflows.measure.tracers import find_tracer
@@ -177,6 +179,33 @@ def test_users_regions_equations_and_text(amyloid_scan, amyloid_result, tmp_path
     reference.rename(tmp_path / "ref.nii.gz")
     with pytest.raises(PetnormError, match="say which space"):
         normalize(to_nifti(amyloid_scan.volume), reference_files=tmp_path / "ref.nii.gz")
+
+
+def test_a_reference_of_percentages_or_of_two_halves(amyloid_scan, amyloid_result, tmp_path):
+    mask = packaged_regions()["whole_cerebellum"].mask()
+    graded = smooth(Volume(mask, STANDARD_GRID), 5.0).data
+    files = {
+        "shares": graded,
+        "percent": np.round(100 * graded),
+        "halves": mask * np.where(STANDARD_GRID.points()[0] < 0, 8, 47),
+    }
+    for name, data in files.items():
+        new_nifti(data.astype(np.float32), STANDARD_GRID).to_filename(tmp_path / f"{name}.nii")
+    paths = [tmp_path / f"{name}.nii" for name in reversed(files)]
+    result = normalize(to_nifti(amyloid_scan.volume), tracer="AV45", reference_files=paths)
+    assert result.table[0]["reference"] == "halves"
+    assert result.suvr() == pytest.approx(amyloid_result.suvr(), rel=0.005)
+    shares = result.suvr(reference="shares")
+    assert result.suvr(reference="percent") == pytest.approx(shares, rel=0.002)
+
+
+def test_many_labels_stay_labels_and_a_mask_without_a_place_is_refused(tmp_path):
+    image = new_nifti(parcellation().labels[::2, ::2, ::2], STANDARD_GRID.every(2))
+    image.to_filename(tmp_path / "a.nii")
+    assert len(list(read_label_maps(tmp_path / "a.nii", 200))) == len(parcellation().names)
+    nib.Nifti1Image(image.dataobj, None).to_filename(tmp_path / "a.nii")
+    with pytest.raises(PetnormError, match="cannot be placed"):
+        list(read_label_maps(tmp_path / "a.nii", 200))
 
 
 def test_centaurz_from_the_users_masks(head, tmp_path):

@@ -134,6 +134,15 @@ def test_a_blend_of_templates_on_different_grids(normalized_cohort, head, tmp_pa
     )
     assert error_mm(result.standard_to_scan, scan) < 1.8
     assert dict(result.details["TemplateShares"])["coarse.nii"] > 0.7
+    (tmp_path / "negative.json").write_text('{"TracerClass": "amyloid"}')
+    with pytest.raises(PetnormError, match="shows amyloid uptake"):
+        normalize(to_nifti(scan.volume), tracer="FDG", method="template", template_files=paths[0])
+
+
+def test_another_persons_t1_is_queried(amyloid_scan):
+    t1 = simulation.Head(3).scan(simulation.t1_weighted(), scanner=MRI_SCANNER)
+    result = normalize(to_nifti(amyloid_scan.volume), method="mri", t1=to_nifti(t1.volume))
+    assert "this person's" in " ".join(result.qc["reasons"])
 
 
 def test_the_mri_route(head, amyloid_scan, amyloid_file, tmp_path):

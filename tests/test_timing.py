@@ -131,13 +131,32 @@ def test_planted_motion_is_recovered(head):
         )
 
 
-def test_an_empty_frame_is_left_out(amyloid_scan, amyloid_result):
+def as_frames(volume, frames, starts=STARTS):
+    image = nib.Nifti1Image(np.stack(frames, 3), volume.grid.voxel_to_world)
+    return normalize(image, metadata=sidecar(starts, [300] * 4), tracer="florbetapir")
+
+
+@pytest.mark.parametrize("noise", [0, 100])
+def test_a_dead_frame_is_left_out(noise, amyloid_scan, amyloid_result, rng):
+    data = amyloid_scan.volume.data
+    dead = noise * rng.random(data.shape, np.float32)
+    result = as_frames(amyloid_scan.volume, [data, dead, data, data])
+    assert result.qc["reasons"] == ["Frame 2 is empty or nearly so, and was left out."]
+    assert result.table[0]["uptake"] == pytest.approx(amyloid_result.table[0]["uptake"], rel=0.005)
+    assert result.files["desc-atlas_tacs.tsv"][1]["centiloid_cortex"] is None
+
+
+def test_padding_enters_neither_a_curve_nor_the_motion(amyloid_scan):
     volume = amyloid_scan.volume
-    frames = np.stack([volume.data, 0 * volume.data, volume.data, volume.data], 3)
-    image = nib.Nifti1Image(frames, volume.grid.voxel_to_world)
-    result = normalize(image, metadata=sidecar(STARTS, [300] * 4), tracer="florbetapir")
-    assert result.qc["reasons"] == ["Frame 2 is empty, and was left out."]
-    assert result.suvr() == pytest.approx(amyloid_result.suvr(), rel=0.005)
+    moved = np.roll(volume.data, -2, 2)
+    early, late = (volume.grid.points()[2] > lowest_mm for lowest_mm in (-40, -66))
+    frames = [volume.data * early, volume.data * late, volume.data * late, moved * late]
+    result = as_frames(volume, frames, [0, *STARTS[1:]])
+    first, second, *_ = result.files["desc-atlas_tacs.tsv"]
+    assert first["whole_cerebellum"] is None
+    assert first["precuneus"] == pytest.approx(second["precuneus"], rel=0.005)
+    shifts_mm = [row["trans_z"] for row in result.files["desc-atlas_confounds.tsv"]]
+    assert shifts_mm == pytest.approx([0, 0, 0, -5.2], abs=0.2)
 
 
 def test_a_ninety_minute_scan(head):

@@ -13,6 +13,7 @@ import numpy as np
 
 from petnorm_workflows.errors import PetnormError
 from petnorm_workflows.group import participants
+from petnorm_workflows.group.outdated import find_outdated
 from petnorm_workflows.group.settings import GroupSettings
 from petnorm_workflows.io import names
 from petnorm_workflows.io.files import MISSING, read_json, read_table
@@ -140,16 +141,20 @@ def in_order_of_visits(results: Sequence[Result]) -> list[list[Result]] | None:
 
 def load_cohort(settings: GroupSettings) -> Cohort:
     people, visits = participants.Participants(settings.bids_dir), Visits(settings.bids_dir)
+    records = {p: r for p, r in read_records(settings.out_dir).items() if _wanted(r, settings)}
+    outdated = find_outdated(records, settings)
     results = [
         Result(path.parent, record, people.traits(record["Scan"]), visits.date_of(record["Scan"]))
-        for path, record in read_records(settings.out_dir).items()
-        if _wanted(record, settings)
+        for path, record in records.items()
+        if path not in outdated
     ]
     if not results:
         raise PetnormError(
-            f"{settings.out_dir} has no such results; run the participant level first"
+            f"{settings.out_dir} has no such results of the dataset's present scans; run the "
+            "participant level first"
         )
-    cohort = Cohort(settings, results, list(dict.fromkeys(c for r in results for c in r.traits)))
+    columns = list(dict.fromkeys(column for result in results for column in result.traits))
+    cohort = Cohort(settings, results, columns, list(dict.fromkeys(outdated.values())))
     for column in cohort.columns:
         values = participants.one_spelling([result.traits.get(column, "") for result in results])
         for result, value in zip(results, values, strict=True):

@@ -87,6 +87,15 @@ def _checks(m: FitMeasures) -> Iterator[Finding]:
     )
 
 
+def t1_findings(measures: FitMeasures) -> list[Finding]:
+    """It only warns: to fail would hide the PET-only fit's worst errors from a validation."""
+    reason = (
+        f"The T1 puts the brain {measures.second_opinion_mm:.1f} mm from where the PET alone does. "
+        "Check that it is this person's."
+    )
+    return [(WARN, reason)] if measures.second_opinion_mm > 2.5 else []
+
+
 def motion_findings(largest_mm: float) -> list[Finding]:
     status = _above(largest_mm, 5.0, 20.0)
     reason = (

@@ -8,6 +8,7 @@ from itertools import product
 
 import numpy as np
 
+from petnorm_workflows.methods.intensity import rough_head_level
 from petnorm_workflows.spatial.grid import Volume
 
 _LINES_APART_MM = 7.0
@@ -16,6 +17,14 @@ _FOOT, _BODY = 0.02, 0.15  # shares of the head's level
 _FLAT_MM, _LEAST_AREA_MM2 = 4.0, 5500.0
 _SLOPES = np.array(list(product(np.tan(np.radians(np.arange(-39, 40, 3))), repeat=2)), np.float32)
 _LONGEST_RAMP_MM = 24.0
+
+
+def without_cuts(volume: Volume) -> Volume:
+    """The volume with NaN beyond its cuts."""
+    beyond = beyond_cuts(volume, rough_head_level(volume.data))
+    if beyond is None:
+        return volume
+    return Volume(np.where(beyond, np.float32(np.nan), volume.data), volume.grid)
 
 
 def beyond_cuts(volume: Volume, head_level: float) -> np.ndarray | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from petnorm_workflows.compute import REAL, in_chunks, kernel, reads, writes
-from petnorm_workflows.methods.cuts import beyond_cuts
+from petnorm_workflows.methods.cuts import beyond_cuts, without_cuts
 from petnorm_workflows.methods.intensity import rough_head_level
 from petnorm_workflows.spatial.grid import Volume
 
@@ -25,11 +25,8 @@ def with_gaps(volume: Volume) -> Volume:
     That includes zeros that reach the edge of the image in a straight line. Zeros within the head,
     which clipped noise leaves in cold regions, are measurements.
     """
-    level = rough_head_level(volume.data)
-    data = volume.data.astype(np.float32)
-    if (beyond := beyond_cuts(volume, level)) is not None:
-        np.copyto(data, np.nan, where=beyond)
-    marks, _ = _empty_runs(data, level)
+    data = without_cuts(volume).data.astype(np.float32)
+    marks, _ = _empty_runs(data, rough_head_level(data))
     np.copyto(data, np.nan, where=(marks > 0) | np.isinf(data))
     return Volume(data, volume.grid)
 

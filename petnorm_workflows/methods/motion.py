@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from petnorm_workflows.errors import PetnormError
+from petnorm_workflows.methods.cuts import without_cuts
 from petnorm_workflows.methods.intensity import finite, head_level
 from petnorm_workflows.methods.linear_fit import LinearModel
 from petnorm_workflows.spatial.affine import RIGID
@@ -15,6 +16,7 @@ from petnorm_workflows.spatial.sampling import sample
 _SPACING_MM, _FWHM_MM = 3.5, 8.0
 # The first seconds after injection show noise or arteries, not a head that can be matched.
 _LEAST_EXPLAINED = 0.6
+_STEEPEST_FALL = 0.15
 
 
 class Motion:
@@ -22,9 +24,12 @@ class Motion:
     measured. A frame that was not takes its neighbour's."""
 
     def __init__(self, frames: Iterable[Volume], weights: np.ndarray) -> None:
-        """``weights`` are the frames' shares of the average. Empty frames lose theirs."""
-        self._frames = [shrink(finite(frame), _SPACING_MM, _FWHM_MM) for frame in frames]
-        weights = weights * [frame.data.max() > 0 for frame in self._frames]
+        """``weights`` are the frames' shares of the average. Dead frames lose theirs."""
+        self._frames = [shrink(without_cuts(finite(f)), _SPACING_MM, _FWHM_MM) for f in frames]
+        totals = np.array([np.nansum(frame.data, dtype=float) for frame in self._frames])
+        self.dead = _dead_frames(totals)
+        weights = weights * (totals > 0)
+        weights[self.dead] = 0
         if not weights.any():
             raise PetnormError("the frames to be averaged are empty; choose others with --window")
         self.weights = weights / weights.sum()
@@ -40,7 +45,7 @@ class Motion:
 
     def _follow(self, anchor: int, indices: Sequence[int]) -> None:
         """Match each frame with a blend of those already aligned, since the contrast drifts."""
-        recent = older = first = self._aligned(anchor, np.eye(4))
+        recent = older = first = np.nan_to_num(sample(self._scaled(anchor), self._points))
         matrix = np.eye(4)
         for index in indices:
             images = np.array([recent, older, first, recent**2, np.ones_like(recent)])
@@ -59,11 +64,8 @@ class Motion:
 
     def _scaled(self, index: int) -> Volume:
         frame = self._frames[index]
-        level = head_level(frame.data) if frame.data.max() > 0 else 1.0
+        level = head_level(frame.data) if (frame.data > 0).any() else 1.0
         return Volume(np.tanh(frame.data / np.float32(4 * level)) * 4, frame.grid)
-
-    def _aligned(self, index: int, matrix: np.ndarray) -> np.ndarray:
-        return sample(self._scaled(index), self._points, None, matrix)
 
     def shifts_mm(self) -> np.ndarray:
         """How far the centre of the head is from where the anchor has it, (frames, 3)."""
@@ -77,6 +79,17 @@ class Motion:
         return np.linalg.norm(moves, axis=1).mean(1)
 
 
+def _dead_frames(totals: np.ndarray) -> list[int]:
+    """No tracer leaves the head so fast: the scan was aborted, or the frame was lost."""
+    dead, before = [], 0.0
+    for index, total in enumerate(totals):
+        if before > 0 and total < _STEEPEST_FALL * before:
+            dead.append(index)
+        else:
+            before = total
+    return dead
+
+
 def _head_box(anchor: Volume) -> tuple[Grid, np.ndarray, np.ndarray]:
     """A grid about the top 18 cm of the body, the voxels in it that count, and their centre."""
     points = anchor.grid.points()
@@ -87,7 +100,7 @@ def _head_box(anchor: Volume) -> tuple[Grid, np.ndarray, np.ndarray]:
     grid = Grid(
         tuple(shape), make_affine(_SPACING_MM * np.eye(3), centre - _SPACING_MM * (shape - 1) / 2)
     )
-    inside = sample(Volume(body, anchor.grid), grid.points(), np.nan)
+    inside = sample(Volume(body + 0 * anchor.data, anchor.grid), grid.points(), np.nan)
     # Smoothing distorts the outermost slices, and they stay put when the head moves.
     in_view = erode(erode(np.isfinite(inside)))
     return grid, (dilate(dilate(dilate(inside > 0.5))) & in_view).astype(np.float32), centre

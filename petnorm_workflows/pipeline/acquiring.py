@@ -45,8 +45,7 @@ def acquire(scan: Scan, settings: Settings) -> tuple[StaticImage, Acquisition, D
     motion = Motion(frames, window.weights) if scan.frame_count > 1 else None
     weights = motion.weights if motion else window.weights
     average = _average(scan, weights, motion.matrices) if motion else scan.frame(0)
-    for index in np.flatnonzero((window.weights > 0) & (weights == 0)):
-        warnings.append(f"Frame {index + 1} is empty, and was left out.")
+    warnings += _frame_warnings(motion, window) if motion else []
     notes = [f"In the sidecar, {repair}." for repair in times.repairs]
     if spikes := sum(scan.spikes.values()):
         notes.append(f"{spikes} very hot voxels were given their neighbours' median.")
@@ -62,6 +61,7 @@ def acquire(scan: Scan, settings: Settings) -> tuple[StaticImage, Acquisition, D
         desc=settings.desc,
         tracer=tracer.name,
         frame_weights=weights.tolist(),
+        dead_frames=motion.dead if motion else [],
         frame_minutes=_frame_minutes(times),
         minutes=list(window.minutes) if window.minutes else None,
         timing=window.timing,
@@ -103,6 +103,14 @@ def _tracer(scan: Scan, stated: str | None) -> tuple[Tracer, list[str]]:
     if not chosen.known and (meant := alike_in_spelling(chosen.name)):
         return chosen, [f"{chosen.name} is not in the table of tracers; is it {meant.name}?"]
     return chosen, []
+
+
+def _frame_warnings(motion: Motion, window: windows.Window) -> list[str]:
+    left_out = np.flatnonzero((window.weights > 0) & (motion.weights == 0))
+    warnings = [f"Frame {index + 1} is empty or nearly so, and was left out." for index in left_out]
+    if (share := motion.weights[np.logical_not(motion.measured)].sum()) > 0.1:
+        warnings.append(f"Frames with {share:.0%} of the time used could not be realigned.")
+    return warnings
 
 
 def _average(scan: Scan, weights: np.ndarray, matrices: list[np.ndarray]) -> Volume:

@@ -13,7 +13,11 @@ from petnorm_workflows.pipeline.acquiring import described_tracers
 from petnorm_workflows.pipeline.measuring import load_users_regions
 from petnorm_workflows.pipeline.records import Job
 from petnorm_workflows.pipeline.settings import Settings
-from petnorm_workflows.pipeline.templates import load_pca_template, load_templates
+from petnorm_workflows.pipeline.templates import (
+    check_templates_suit,
+    load_pca_template,
+    load_templates,
+)
 
 
 def check_settings(settings: Settings) -> None:
@@ -27,6 +31,7 @@ def check_settings(settings: Settings) -> None:
             load_atlas(settings.atlas_file)
         if settings.method == "template":
             load_templates(settings.template_files)
+            check_templates_suit(settings.template_files, settings.tracer)
         if settings.method == "pca":
             load_pca_template(settings.pca_template_file).check_suits(settings.tracer)
         if settings.target_files or settings.reference_files:

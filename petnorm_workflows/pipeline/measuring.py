@@ -16,6 +16,7 @@ from petnorm_workflows.measure.regions import FULL_COVERAGE, Region, packaged_re
 from petnorm_workflows.measure.suvr import Conditions, suvr_table
 from petnorm_workflows.measure.tracers import find_tracer
 from petnorm_workflows.methods.atlas import load_atlas
+from petnorm_workflows.methods.cuts import without_cuts
 from petnorm_workflows.methods.preparation import StaticImage
 from petnorm_workflows.pipeline.acquiring import frame_columns
 from petnorm_workflows.pipeline.provenance import FORMAT_VERSION
@@ -45,6 +46,8 @@ def assess(
     measures = measure_fit(pet.working, load_atlas(), fit.standard_to_scan, fit.position)
     motion_mm = max(np.array(acquisition.motion_mm)[np.flatnonzero(acquisition.frame_weights)])
     findings = verdict.fit_findings(measures) + verdict.motion_findings(motion_mm)
+    if "T1" in fit.details:
+        findings += verdict.t1_findings(measures)
     warnings = [*acquisition.warnings, *fit.details.get("Warnings", ())]
     if doubt := mirror_doubt(acquisition, fit):
         warnings.append(_sides_reason(doubt))
@@ -139,21 +142,28 @@ def load_users_regions(
     regions_space: str | None,
     standard_to_scan: Transform | None,
 ) -> tuple[dict[str, Region], dict[str, Region]]:
-    """The targets and the references, under names that no other region has."""
+    """The targets and the references, under names that no other region has.
+
+    A reference file's regions, such as the two halves of the cerebellum, come first as a whole.
+    """
     origins: dict[str, Path | None] = dict.fromkeys(packaged_regions())
 
-    def load(paths: tuple[Path, ...]) -> dict[str, Region]:
+    def load(paths: tuple[Path, ...], with_whole: bool) -> dict[str, Region]:
         loaded = {}
         for path in paths:
             space = user_regions.space_of(path, regions_space)
-            for name, region in user_regions.read_regions(path, space, standard_to_scan).items():
+            regions = user_regions.read_regions(path, space, standard_to_scan)
+            if with_whole and len(regions) > 1:
+                whole = Region.union(list(regions.values()))
+                regions = {names.without_extension(path.name): whole} | regions
+            for name, region in regions.items():
                 name = f"user_{name}" if name in packaged_regions() else name
                 if origins.setdefault(name, path) != path:
                     raise PetnormError(f"{path} and {origins[name]} both have a region {name}")
                 loaded[name] = region
         return loaded
 
-    return load(target_files), load(reference_files)
+    return load(target_files, False), load(reference_files, True)
 
 
 def _curves(
@@ -168,12 +178,16 @@ def _curves(
     voxels = np.flatnonzero(image)
     points = fit.standard_to_scan.map(STANDARD_GRID.points_at(voxels))
     rows = frame_columns(acquisition)
-    # A frame with few counts has stretches of true zeros, so only the average's gaps are gaps.
+    # A frame with few counts has stretches of true zeros, so its own are gaps only beyond a cut.
     gaps = 0 * normalized.data.take(voxels)
+    usual = {name: region.mean(normalized.data)[1] for name, region in regions.items()}
     for index, row in enumerate(rows):
-        image.put(voxels, pull_frame(scan, acquisition, index, points) + gaps)
-        means = {name: region.mean(image)[0] for name, region in regions.items()}
-        row |= {name: None if np.isnan(mean) else mean for name, mean in means.items()}
+        values = pull_frame(scan, acquisition, index, points, without_cuts) + gaps
+        image.put(voxels, np.nan if index in acquisition.dead_frames else values)
+        for name, region in regions.items():
+            mean, coverage = region.mean(image)
+            alike = coverage >= FULL_COVERAGE * usual[name] and not np.isnan(mean)
+            row[name] = mean if alike else None
     return rows
 
 

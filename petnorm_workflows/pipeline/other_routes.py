@@ -17,7 +17,11 @@ from petnorm_workflows.methods import mri, pca_registration, template_registrati
 from petnorm_workflows.methods.atlas import load_atlas
 from petnorm_workflows.methods.positioning import lies_otherwise
 from petnorm_workflows.methods.preparation import StaticImage
-from petnorm_workflows.pipeline.templates import load_pca_template, load_templates
+from petnorm_workflows.pipeline.templates import (
+    check_templates_suit,
+    load_pca_template,
+    load_templates,
+)
 from petnorm_workflows.pipeline.values import Acquisition, Derivatives, Fit, with_sidecar
 from petnorm_workflows.spatial.transform import Transform
 
@@ -42,7 +46,10 @@ def refine_hindbrain(pet: StaticImage, fit: Fit, pca_template_file: Path | None)
     )
 
 
-def register_to_templates(pet: StaticImage, fit: Fit, template_files: tuple[Path, ...]) -> Fit:
+def register_to_templates(
+    pet: StaticImage, fit: Fit, acquisition: Acquisition, template_files: tuple[Path, ...]
+) -> Fit:
+    check_templates_suit(template_files, acquisition.tracer)
     transform, shares = template_registration.register_to_templates(
         pet.working,
         load_templates(template_files),

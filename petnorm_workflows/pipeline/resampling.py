@@ -1,6 +1,6 @@
 """The stages that carry the scan into each output space, and the regions into the scan's."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -52,19 +52,17 @@ def added_fwhm_mm(settings: Mapping[str, Any]) -> float:
 
 
 def pull_frame(
-    scan: Scan, acquisition: Acquisition, index: int, points: np.ndarray, mark_gaps: bool = False
+    scan: Scan,
+    acquisition: Acquisition,
+    index: int,
+    points: np.ndarray,
+    treat_gaps: Callable[[Volume], Volume] = finite,
 ) -> np.ndarray:
-    """A frame at the points, straight from the original, and NaN beyond the field of view.
-
-    With ``mark_gaps``, it is also NaN wherever else nothing was measured.
-    """
+    """A frame at the points, straight from the original, and NaN beyond the field of view."""
     frame = scan.frame(index)
     if added_mm := added_fwhm_mm(acquisition.sidecar["Settings"]):
         frame = smooth(with_gaps(frame), added_mm)
-    elif mark_gaps:
-        frame = with_gaps(frame)
-    motion = np.array(acquisition.motion[index])
-    return sample(frame if mark_gaps else finite(frame), points, np.nan, motion)
+    return sample(treat_gaps(frame), points, np.nan, np.array(acquisition.motion[index]))
 
 
 def _pull_average(
@@ -73,8 +71,8 @@ def _pull_average(
     """The image to write, with zero beyond the field of view as in ITK, and the one to measure."""
     image, measured = np.zeros((2, *points.shape[1:]), np.float32)
     for index in np.flatnonzero(acquisition.frame_weights).tolist():
-        for total, mark_gaps in ((image, False), (measured, True)):
-            values = pull_frame(scan, acquisition, index, points, mark_gaps)
+        for total, treat_gaps in ((image, finite), (measured, with_gaps)):
+            values = pull_frame(scan, acquisition, index, points, treat_gaps)
             values *= np.float32(acquisition.frame_weights[index])
             total += values
     return _zero_gaps(image), measured

@@ -29,12 +29,20 @@ class PcaTemplate:
     is_packaged: bool
 
     def check_suits(self, tracer_name: str | None) -> None:
-        tracer = find_tracer(tracer_name)
-        if "unknown" not in (tracer.kind, self.tracer_class) and tracer.kind != self.tracer_class:
-            raise PetnormError(
-                f"the PCA template shows {self.tracer_class} uptake, and {tracer.name} is a "
-                f"{tracer.kind} tracer. Use --method atlas, or a --pca-template of that tracer"
-            )
+        _check_class([self.tracer_class], tracer_name)
+
+
+def check_templates_suit(paths: tuple[Path, ...], tracer_name: str | None) -> None:
+    _check_class([sidecar_of(path).get("TracerClass", "unknown") for path in paths], tracer_name)
+
+
+def _check_class(classes: list[str], tracer_name: str | None) -> None:
+    tracer = find_tracer(tracer_name)
+    if tracer.known and not {"unknown", tracer.kind} & set(classes):
+        raise PetnormError(
+            f"the template shows {classes[0]} uptake, and {tracer.name} is a {tracer.kind} tracer. "
+            "Use --method atlas, or a template of that tracer"
+        )
 
 
 def load_pca_template(path: Path | None) -> PcaTemplate:

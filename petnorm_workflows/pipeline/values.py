@@ -25,6 +25,7 @@ class Acquisition:
     desc: str
     tracer: str
     frame_weights: list[float]
+    dead_frames: list[int]  # lost or aborted
     frame_minutes: list[list[float]] | None
     minutes: list[float] | None
     timing: str

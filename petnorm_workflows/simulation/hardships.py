@@ -58,7 +58,7 @@ def _slices(volume: Volume, first: int, stop: int, sides: int = 0) -> Volume:
 
 
 def _body(scan: CleanScan, length_mm: float, half_width_mm: float) -> Volume:
-    """A neck below the scan, then a trunk with a heart, a liver and a bladder brighter than the brain."""
+    """A neck below the scan, then a trunk whose heart, liver and bladder outshine the brain."""
     spacing = scan.volume.grid.spacing_mm
     added = int(length_mm / spacing[2])
     volume = _slices(
