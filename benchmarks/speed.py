@@ -45,12 +45,10 @@ def beside_ants(paths: list[Path]) -> None:
     batch = scan(*paths, "--no-report")
     each = batch[0] / len(paths)
     show(f"petnorm-scan --no-report, {len(paths)} scans", *batch, f"{ants[0] / each:.1f} times")
-    for count in (len(paths), 1):
-        options = "participant", "--no-report"
-        show(
-            f"petnorm --no-report, {count} scans",
-            *cases.timed("petnorm", as_bids(paths[:count]), fresh(), *options),
-        )
+    for some in (paths[:1], paths, 10 * paths):
+        app = cases.timed("petnorm", as_bids(some), fresh(), "participant", "--no-report")
+        times = ants[0] * len(some) / app[0]
+        show(f"petnorm --no-report, {len(some)} scans", *app, f"{times:.1f} times")
 
 
 def as_bids(paths: list[Path]) -> Path:
