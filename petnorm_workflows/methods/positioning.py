@@ -45,7 +45,8 @@ def find_position(working: WorkingCopy, atlas: Atlas, upright: np.ndarray) -> np
     centres = [body.centre_of_top(upright, reach_mm) for reach_mm in _REACHES_MM]
     centres += body.thickest_by_height(upright)
     best = best_from(_starts(upright, centres, _PITCHES_DEGREES), 5, 3)
-    if fine.merit(best) < _DOUBTFUL_MERIT:
+    # A mask's outline is explained well whichever way round the head is fitted.
+    if fine.merit(best) < _DOUBTFUL_MERIT or working.was_masked:
         starts = []
         for turned in (upright @ turn for turn in _quarter_turns()):
             starts += _starts(turned, [body.centre_of_top(turned, _REACHES_MM[1])], (-20, 20))

@@ -14,11 +14,14 @@ from petnorm_workflows.spatial.grid import Volume
 # Smoothed enough that the 3 mm lattice draws on every voxel, however fine the scan.
 SPACING_MM, FWHM_MM = 2.0, 3.0
 ROUGH_FWHM_MM = 4.0  # further smoothing, for fits that sample every 6 mm
+_MASK_STEP = 0.7  # of the head's level
 
 
 @dataclass(frozen=True, eq=False)
 class WorkingCopy(Volume):
     """Lightly smoothed, scaled so that the head averages about one, and NaN where it is cut off."""
+
+    was_masked: bool = False
 
     @cached_property
     def rough(self) -> Volume:
@@ -52,9 +55,18 @@ def prepare(scan: Volume) -> WorkingCopy:
     if outline.cut_off is not None:
         np.copyto(data, np.nan, where=outline.cut_off)
     working = shrink(Volume(data, scan.grid), SPACING_MM, FWHM_MM)
-    level = head_level(working.data[::2, ::2, ::2])
+    working.data[...] /= np.float32(head_level(working.data[::2, ::2, ::2]))
     if outline.is_mask:
-        # The mask has removed what the blur spilled over its edge, so the brain would seem smaller.
-        outside = shrink(Volume(outline.empty, scan.grid), SPACING_MM, FWHM_MM).data
-        working.data[...] += 0.8 * outside * smooth(working, 6.5).data
-    return WorkingCopy(working.data / np.float32(level), working.grid)
+        working = _unmasked(working, shrink(Volume(outline.empty, scan.grid), SPACING_MM, FWHM_MM))
+    return WorkingCopy(working.data, working.grid, outline.is_mask)
+
+
+def _unmasked(working: Volume, outside: Volume) -> Volume:
+    """Make up for what a mask has removed.
+
+    Without the blur's spill over its edge, the brain would seem smaller. Without the scalp, only
+    the mask's outline tells an atrophic brain from a small head, so all within it is raised a step.
+    """
+    spill = 0.8 * outside.data * smooth(working, 6.5).data
+    step = _MASK_STEP * (1 - smooth(outside, 6.0).data)
+    return Volume((working.data + spill + step) / np.float32(1 + _MASK_STEP), working.grid)
