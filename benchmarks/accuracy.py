@@ -18,7 +18,7 @@ from petnorm_workflows.io.files import read_table
 from petnorm_workflows.io.images import read_volume
 from petnorm_workflows.methods import pca_registration
 from petnorm_workflows.methods.atlas import load_atlas
-from petnorm_workflows.methods.preparation import StaticImage
+from petnorm_workflows.methods.static_image import StaticImage
 from petnorm_workflows.pipeline.atlas_route import position
 from petnorm_workflows.pipeline.templates import load_pca_template
 from petnorm_workflows.spatial.grid import LATTICE

@@ -15,8 +15,8 @@ from petnorm_workflows.measure import verdict
 from petnorm_workflows.measure.quality import measure_fit
 from petnorm_workflows.methods.atlas import load_atlas
 from petnorm_workflows.methods.positioning import Level
-from petnorm_workflows.methods.preparation import StaticImage
 from petnorm_workflows.methods.refinement import refine
+from petnorm_workflows.methods.static_image import StaticImage
 from petnorm_workflows.pipeline.atlas_route import position
 from petnorm_workflows.simulation.hardships import distance_mm, not_a_brain
 from petnorm_workflows.spatial.grid import LATTICE, Volume

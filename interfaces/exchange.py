@@ -15,7 +15,7 @@ from petnorm_workflows.io.files import read_json, write_json
 from petnorm_workflows.io.images import read_volume, to_nifti, write_nifti
 from petnorm_workflows.methods.merging import AdaptiveAtlas, Merge
 from petnorm_workflows.methods.mri import SegmentedT1
-from petnorm_workflows.methods.preparation import StaticImage
+from petnorm_workflows.methods.static_image import StaticImage
 from petnorm_workflows.pipeline.other_routes import T1
 from petnorm_workflows.pipeline.values import Acquisition, Fit, Measurements
 from petnorm_workflows.spatial.grid import Grid, Volume

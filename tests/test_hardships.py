@@ -2,6 +2,7 @@
 
 import time
 
+import nibabel as nib
 import numpy as np
 import psutil
 import pytest
@@ -15,6 +16,7 @@ from petnorm_workflows.pipeline.settings import Settings
 from petnorm_workflows.pipeline.stages import memory_gb
 from petnorm_workflows.simulation.hardships import HARDSHIPS, CleanScan, distance_mm
 from petnorm_workflows.spatial.grid import Volume
+from petnorm_workflows.spatial.transform import Transform
 
 
 @pytest.mark.parametrize("name", HARDSHIPS)
@@ -30,6 +32,14 @@ def test_a_heart_or_the_air_above_a_dim_head_is_not_taken_for_a_brain(head):
     scan = head.scan(simulation.tau(0), scanner=simulation.Scanner(noise=0.5))
     body = HARDSHIPS["whole body, arms up"](CleanScan(scan.volume, scan.standard_to_scan))
     assert error_mm(normalize(to_nifti(body)).standard_to_scan, scan) < 3
+
+
+def test_a_stripped_scan_that_lies_prone(amyloid_scan):
+    clean = CleanScan(amyloid_scan.volume, amyloid_scan.standard_to_scan)
+    stripped, turn = HARDSHIPS["skull-stripped"](clean), simulation.pose((0, 0, 180))
+    image = nib.Nifti1Image(stripped.data, turn @ stripped.grid.voxel_to_world)
+    found = normalize(image).standard_to_scan
+    assert error_mm(Transform(turn @ found.affine, found.displacement), amyloid_scan) < 1.5
 
 
 def test_a_noisy_scan_at_a_steep_pitch(head):

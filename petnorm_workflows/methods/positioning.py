@@ -46,7 +46,7 @@ def find_position(working: WorkingCopy, atlas: Atlas, upright: np.ndarray) -> np
     centres += body.thickest_by_height(upright)
     best = best_from(_starts(upright, centres, _PITCHES_DEGREES), 5, 3)
     # A mask's outline is explained well whichever way round the head is fitted.
-    if fine.merit(best) < _DOUBTFUL_MERIT or working.was_masked:
+    if fine.merit(best) < _DOUBTFUL_MERIT or working.mask_mm3:
         starts = []
         for turned in (upright @ turn for turn in _quarter_turns()):
             starts += _starts(turned, [body.centre_of_top(turned, _REACHES_MM[1])], (-20, 20))

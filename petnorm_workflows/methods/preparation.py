@@ -21,7 +21,7 @@ _MASK_STEP = 0.7  # of the head's level
 class WorkingCopy(Volume):
     """Lightly smoothed, scaled so that the head averages about one, and NaN where it is cut off."""
 
-    was_masked: bool = False
+    mask_mm3: float = 0.0  # within the mask, if one was laid over the scan
 
     @cached_property
     def rough(self) -> Volume:
@@ -33,32 +33,23 @@ class WorkingCopy(Volume):
         return Volume(2.5 * np.tanh(self.rough.data / np.float32(2.5)), self.rough.grid)
 
 
-@dataclass(frozen=True, eq=False)
-class StaticImage:
-    """A 3D image in its own space: a static scan, or a dynamic scan's average."""
-
-    volume: Volume
-
-    @cached_property
-    def working(self) -> WorkingCopy:
-        return prepare(self.volume)
-
-
-def prepare(scan: Volume) -> WorkingCopy:
+def prepare(scan: Volume, mask_is_anatomy: bool = True) -> WorkingCopy:
+    """A mask's outline is taken for the brain's or the skull's, or else for a cut."""
     if np.isnan(scan.data.flat[0]) and np.isnan(scan.data).all():
         raise PetnormError("every voxel is NaN, so there is no head in it")
     scan = finite(scan)
     if scan.data.min() == scan.data.max():
         raise PetnormError(f"every voxel is {scan.data.min():g}, so there is no head in it")
     outline, data = find_outline(scan), scan.data.astype(np.float32)
-    np.copyto(data, 0, where=outline.empty)
+    np.copyto(data, np.nan if outline.is_mask and not mask_is_anatomy else 0, where=outline.empty)
     if outline.cut_off is not None:
         np.copyto(data, np.nan, where=outline.cut_off)
     working = shrink(Volume(data, scan.grid), SPACING_MM, FWHM_MM)
     working.data[...] /= np.float32(head_level(working.data[::2, ::2, ::2]))
-    if outline.is_mask:
+    if outline.is_mask and mask_is_anatomy:
         working = _unmasked(working, shrink(Volume(outline.empty, scan.grid), SPACING_MM, FWHM_MM))
-    return WorkingCopy(working.data, working.grid, outline.is_mask)
+    mask_mm3 = (~outline.empty).sum() * scan.grid.voxel_mm3 if outline.is_mask else 0.0
+    return WorkingCopy(working.data, working.grid, float(mask_mm3))
 
 
 def _unmasked(working: Volume, outside: Volume) -> Volume:

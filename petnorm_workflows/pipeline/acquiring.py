@@ -15,7 +15,7 @@ from petnorm_workflows.measure import window as windows
 from petnorm_workflows.measure.tracers import Tracer, alike_in_spelling, find_tracer
 from petnorm_workflows.methods.intensity import finite
 from petnorm_workflows.methods.motion import Motion
-from petnorm_workflows.methods.preparation import StaticImage
+from petnorm_workflows.methods.static_image import StaticImage
 from petnorm_workflows.pipeline import provenance
 from petnorm_workflows.pipeline.scan import TRACER_FIELDS, Scan
 from petnorm_workflows.pipeline.settings import Settings

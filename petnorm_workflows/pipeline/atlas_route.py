@@ -11,7 +11,7 @@ from petnorm_workflows.methods import refinement, unified
 from petnorm_workflows.methods.atlas import load_atlas
 from petnorm_workflows.methods.merging import AdaptiveAtlas, MergeSettings, adapt_atlas
 from petnorm_workflows.methods.positioning import find_position, lies_otherwise
-from petnorm_workflows.methods.preparation import StaticImage
+from petnorm_workflows.methods.static_image import StaticImage
 from petnorm_workflows.pipeline.values import Fit
 from petnorm_workflows.spatial.grid import LATTICE
 from petnorm_workflows.spatial.transform import Transform

@@ -17,7 +17,7 @@ from petnorm_workflows.measure.suvr import Conditions, suvr_table
 from petnorm_workflows.measure.tracers import find_tracer
 from petnorm_workflows.methods.atlas import load_atlas
 from petnorm_workflows.methods.cuts import without_cuts
-from petnorm_workflows.methods.preparation import StaticImage
+from petnorm_workflows.methods.static_image import StaticImage
 from petnorm_workflows.pipeline.acquiring import frame_columns
 from petnorm_workflows.pipeline.provenance import FORMAT_VERSION
 from petnorm_workflows.pipeline.resampling import pull_frame, suvr_image_files

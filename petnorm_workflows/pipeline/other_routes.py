@@ -16,7 +16,7 @@ from petnorm_workflows.io.transforms import itk_affine_text
 from petnorm_workflows.methods import mri, pca_registration, template_registration
 from petnorm_workflows.methods.atlas import load_atlas
 from petnorm_workflows.methods.positioning import lies_otherwise
-from petnorm_workflows.methods.preparation import StaticImage
+from petnorm_workflows.methods.static_image import StaticImage
 from petnorm_workflows.pipeline.templates import (
     check_templates_suit,
     load_pca_template,

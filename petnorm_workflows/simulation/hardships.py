@@ -127,6 +127,11 @@ def _defaced(scan: CleanScan) -> Volume:
     return scan.changed(scan.volume.data * ~((y > 20) & (z < y * 0.6 - 68) | (y > 72) & (z < 0)))
 
 
+def _generously_masked(scan: CleanScan) -> Volume:
+    near = smooth(Volume(scan.probability(*INTRACRANIAL), scan.volume.grid), 16.0).data
+    return scan.changed(scan.volume.data * (near > 0.12))
+
+
 HARDSHIPS: dict[str, Callable[[CleanScan], Volume]] = {
     "120 mm of neck": lambda scan: _body(scan, 120, 0),
     "whole body": lambda scan: _body(scan, 800, 90),
@@ -135,6 +140,7 @@ HARDSHIPS: dict[str, Callable[[CleanScan], Volume]] = {
     "skull-stripped": lambda scan: scan.changed(
         scan.volume.data * (scan.blurred(scan.probability(*INTRACRANIAL)) > 0.5)
     ),
+    "masked 8 mm beyond the cavity": _generously_masked,
     "bright scalp": lambda scan: scan.changed(
         scan.volume.data + scan.brain_level * scan.blurred(scan.probability("soft"))
     ),
