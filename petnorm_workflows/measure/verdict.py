@@ -68,12 +68,13 @@ def _checks(m: FitMeasures) -> Iterator[Finding]:
     )
     # If the second opinion fits worse, it may be the wrong one.
     fits_better = m.second_opinion_explained > m.explained_within_skull
+    second_opinion = _above(m.second_opinion_mm, 3.5, 6.0 if fits_better else 12.0)
     yield (
-        _above(m.second_opinion_mm, 3.5, 6.0 if fits_better else 12.0),
+        second_opinion,
         f"A second, rough registration puts the brain {m.second_opinion_mm:.1f} mm elsewhere.",
     )
     yield (
-        _above(m.affine_oddness, 5.5, 5.5 if m.second_opinion_mm > 3.5 else 7.0),
+        _above(m.affine_oddness, 5.5, 7.0 if second_opinion == PASS else 5.5),
         f"The head's size or shape is {m.affine_oddness:.1f} standard deviations from an adult's "
         "usual; check the header's voxel size.",
     )

@@ -89,6 +89,8 @@ class _Body:
         """Where a head may lie between raised arms. A scan of the head alone gives none."""
         depths_mm = self.depths_mm(upright)
         levels_mm = np.arange(_REACHES_MM[0], min(depths_mm.max() - 150, _ARM_MM), 30)
+        if not levels_mm.size:
+            return []
         slabs = [np.abs(depths_mm - level_mm) < 15 for level_mm in levels_mm]
         thickness = smooth(Volume(self.mask, self.scan.grid), 100.0).data[self.mask]
         return [self.points[:, np.argmax(thickness * slab)] for slab in slabs]

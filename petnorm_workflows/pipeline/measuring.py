@@ -182,8 +182,10 @@ def _curves(
     gaps = 0 * normalized.data.take(voxels)
     usual = {name: region.mean(normalized.data)[1] for name, region in regions.items()}
     for index, row in enumerate(rows):
-        values = pull_frame(scan, acquisition, index, points, without_cuts) + gaps
-        image.put(voxels, np.nan if index in acquisition.dead_frames else values)
+        if index in acquisition.dead_frames:
+            row |= dict.fromkeys(regions)
+            continue
+        image.put(voxels, pull_frame(scan, acquisition, index, points, without_cuts) + gaps)
         for name, region in regions.items():
             mean, coverage = region.mean(image)
             alike = coverage >= FULL_COVERAGE * usual[name] and not np.isnan(mean)
